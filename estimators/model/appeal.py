@@ -4,9 +4,10 @@ import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints
 from unskew.estimators.lessons import Lists
+from unskew.estimators.loops import f32
 from unskew.estimators.model import layout
 from unskew.estimators.model.calibrated import ClickCombiners
-from unskew.estimators.model.factors import Side, f32
+from unskew.estimators.model.factors import Side
 from unskew.estimators.model.head import Combiner, Examples
 from unskew.estimators.model.rankings import CLICK_SAMPLING, PLAYS_HALF_LIFE, SAMPLED_TERMS
 from unskew.estimators.model.rounds import Rounds

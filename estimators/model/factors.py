@@ -5,34 +5,16 @@ with the evidence, and which a little drift keeps from reaching zero. There is n
 """
 
 from dataclasses import dataclass
-from typing import Any, cast
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from unskew.estimators.arrays import Flags, Floats, Function, Ints, Keys
+from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
 from unskew.estimators.keys import pair_keys
+from unskew.estimators.loops import f32, inlined
 from unskew.estimators.rows import Rows
 
 # Every row of terms starts with these. A signal adds its own after them.
 LEVEL, VARIANCE, COUNT = range(3)
-f32 = np.float32
-Unsigned = NDArray[np.uint32]  # rows that spare a compiled loop the check for a negative index
-
-
-def tight_loop(function: Function) -> Function:
-    """A compiled loop that may reorder its sums, and that counts no references, so it must not allocate.
-
-    Counting references to the tables at each step took a fifth of the time.
-    """
-    options: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "_nrt": False}
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
-
-
-def inlined(function: Function) -> Function:
-    """A step of a compiled loop. As a call of its own it would spend longer on passing the tables than on its work."""
-    return cast(Function, numba.njit(inline="always")(function))
 
 
 @dataclass(frozen=True)
@@ -76,11 +58,7 @@ class Side:
 
     def start(self, rows: Ints) -> Ints:
         """Gives their prior variances to the rows that have none, and returns those."""
-        new: Ints = rows[self.terms[:, VARIANCE][rows] == 0]
-        if len(new):
-            new = np.unique(new)
-            self.terms[new, VARIANCE], self.factors[new, self.size :] = self.level_variance, self.factor_variance
-        return new
+        return _start(self.terms, self.factors, rows, f32(self.level_variance), f32(self.factor_variance))
 
     def usual(self, term: int) -> float:
         """The mean of a count, over the rows that have any."""
@@ -95,6 +73,16 @@ class Side:
         """The share of each prior variance that is left."""
         variances = np.column_stack([self.terms[rows, VARIANCE], self.factors[rows, self.size :]])
         return np.asarray(np.minimum(variances / self.prior_variances, 1))
+
+
+@compiled
+def _start(terms: Floats, factors: Floats, rows: Ints, level_variance: f32, factor_variance: f32) -> Ints:
+    new, count = np.empty(min(len(rows), len(terms)), np.int32), 0
+    for row in rows:
+        if not terms[row, VARIANCE]:
+            terms[row, VARIANCE], factors[row, factors.shape[1] // 2 :] = level_variance, factor_variance
+            new[count], count = row, count + 1
+    return new[:count]
 
 
 def scatter(keys: Keys, size: int) -> Floats:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from unskew.estimators.arrays import Floats
-from unskew.estimators.model.factors import COUNT, LEVEL, VARIANCE, Unsigned, f32, inlined, move, taste, tight_loop
+from unskew.estimators.loops import Unsigned, f32, inlined, prefetch, tight_loop
+from unskew.estimators.model.factors import COUNT, LEVEL, VARIANCE, move, taste
 
 SHIFTS = 3  # an item's further terms: how far each correction has moved its labels
 MOOD, MOOD_KNOWN, MOOD_AT = range(3)  # a user's recent residuals, the variance that they explain, and their second
 LARGEST_ERROR = 4
+AHEAD = 6  # grades
 
 
 class Grades(NamedTuple):
@@ -59,6 +61,7 @@ def learn_grades(grades: Grades, tables: Tables, tuning: Tuning, known: Floats, 
     user_terms, user_factors, terms, factors, mean, moods = tables
     drift = f32(tuning.factor_drift)
     for n in range(len(grades.users)):
+        _fetch(tables, grades, min(n + AHEAD, len(grades.users) - 1))
         user, item, trust = grades.users[n], grades.items[n], grades.trust[n]
         liking, doubt = taste(user_factors, user, factors, item)
         mood, mood_variance = _mood(moods, user, grades.seconds[n], tuning) if len(moods) else (0.0, 0.0)
@@ -85,6 +88,16 @@ def learn_grades(grades: Grades, tables: Tables, tuning: Tuning, known: Floats, 
             before[k] = user_factors[user, k]
         move(user_factors, user, factors[item], f32(slope), f32(curvature), drift, f32(tuning.user_factor))
         move(factors, item, before, f32(trust * slope), f32(trust * curvature), drift, f32(tuning.item_factor))
+
+
+@inlined
+def _fetch(tables: Tables, grades: Grades, n: int) -> None:
+    prefetch(tables.user_terms, grades.users[n])
+    prefetch(tables.user_factors, grades.users[n])
+    prefetch(tables.terms, grades.items[n])
+    prefetch(tables.factors, grades.items[n])
+    if len(tables.moods):
+        prefetch(tables.moods, grades.users[n])
 
 
 @inlined

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from unskew.estimators.arrays import Flags, Floats, Ints
-from unskew.estimators.model.factors import Unsigned, f32
+from unskew.estimators.loops import Unsigned, f32
 
 # An item's further terms. LEVEL is from raw clicks, and LEVEL + LIFT allows for propensities. PLACEMENT is its mean
 # rank, FAVOUR the part of its rank that is not personal, and PLAYS its organic plays as of PLAYS_AT.

@@ -8,9 +8,10 @@ a ranker that is not personal teaches nothing. An organic play is a list of one,
 import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints
+from unskew.estimators.loops import f32, inlined, prefetch, tight_loop
 from unskew.estimators.model import layout as at
 from unskew.estimators.model.clicks import learn_clicks
-from unskew.estimators.model.factors import COUNT, LEVEL, VARIANCE, f32, inlined, move, taste, tight_loop
+from unskew.estimators.model.factors import COUNT, LEVEL, VARIANCE, move, taste
 from unskew.estimators.model.layout import POOL, Rankings, Tables, Tuning
 
 # An example has the entry's place in its span (for a rival, ~ its list's), the raw and the corrected mean, the user's
@@ -20,6 +21,7 @@ CLICK_SAMPLING = 8  # clicks are rare, so they are kept this many times as often
 PLAYS_HALF_LIFE = 2e6  # plays
 RANKS = (np.log(4.5 / np.arange(1, 12_000)) / 0.7).astype(f32)  # by slot; mean 0 and variance 1 over the first ten
 FADING = 2e-5  # of what is known of the ranker, with each list
+AHEAD = 2  # lists
 ONE = f32(1)
 
 
@@ -50,6 +52,7 @@ def _learn_each(
 ) -> int:
     starts, kept = lists.starts, 0
     for n in range(len(lists.users)):
+        _fetch(lists, min(n + AHEAD, len(lists.users) - 1), tables)
         number = seen + starts[n] - starts[0]
         count = _line_up(lists, n, tables, rows, line, number, tuning)
         kept = _sample(lists, n, tables, rows, line, count, number, sampled, examples, kept)
@@ -58,6 +61,16 @@ def _learn_each(
         _learn_order(lists, n, tables, rows, line, count, number)
         _learn_factors(lists, n, tables, rows, line, count, sums, tuning)
     return kept
+
+
+@inlined
+def _fetch(lists: Rankings, n: int, tables: Tables) -> None:
+    prefetch(tables.user_terms, lists.users[n])
+    prefetch(tables.user_factors, lists.users[n])
+    for entry in range(lists.starts[n], lists.starts[n + 1]):
+        prefetch(lists.pool, POOL + entry)
+        prefetch(tables.terms, lists.items[entry])
+        prefetch(tables.factors, lists.items[entry])
 
 
 @inlined
