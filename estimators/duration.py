@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints
+from unskew.estimators.arrays import Floats, Ints, compiled
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.evidence import Evidence, group_of
 from unskew.estimators.lessons import Lesson, Plays
@@ -18,6 +18,9 @@ EDGES = np.concatenate([np.arange(-14, -1, 0.25), np.arange(-1, 0, 0.125), [-FUL
 BINS = len(EDGES) + 1
 FULL_BIN = int(np.searchsorted(EDGES, 0))
 TIES = np.isin(np.arange(BINS), [0, FULL_BIN, BINS - 1])  # nothing played, all of it, endless loops
+# A play of unknown length borrows from all bands. This is the bin that each of their bins has on its scale.
+_SHIFTS = (np.arange(BANDS) + 0.5) / BANDS_PER_OCTAVE - np.log2(UNKNOWN_MS / 1000)
+UNKNOWN_BIN = np.searchsorted(EDGES, _SHIFTS[:, None] + np.append(-np.inf, EDGES) + 0.06).ravel()
 BORROWED = 10  # plays' worth that each band takes from its neighbours
 LEAST, FEW = 20_000, 30
 
@@ -29,11 +32,30 @@ def quantile(played_ms: Floats, duration_ms: Floats, parameters: Parameters) -> 
     shares = np.array(parameters["shares"])
     band, completion = _place(played_ms, duration_ms)
     row = np.where(band == BANDS, -1, np.clip(band - parameters["first_band"], 0, len(shares) - 2))
-    bin_ = np.searchsorted(EDGES, completion)
-    inner = np.clip(bin_, 1, BINS - 2)
-    within = np.where(TIES[bin_], 0.5, (completion - EDGES[inner - 1]) / np.diff(EDGES)[inner - 1])
-    below = shares[row, bin_]
-    return np.where(np.isnan(played_ms), np.nan, below + within * (shares[row, bin_ + 1] - below))
+    return _interpolate(shares, row, completion)
+
+
+@compiled
+def _interpolate(shares: Floats, row: Ints, completion: Floats) -> Floats:
+    quantiles = np.full(len(row), np.nan)
+    for at, bin_ in enumerate(_bins(completion)):
+        if not np.isnan(completion[at]):
+            within = 0.5 if TIES[bin_] else (completion[at] - EDGES[bin_ - 1]) / (EDGES[bin_] - EDGES[bin_ - 1])
+            below = shares[row[at], bin_]
+            quantiles[at] = below + within * (shares[row[at], bin_ + 1] - below)
+    return quantiles
+
+
+@compiled
+def _bins(completion: Floats) -> Ints:
+    """Counting the edges below is several times quicker than a search, whose branches cannot be foreseen."""
+    bins = np.empty(len(completion), np.intp)
+    for at, value in enumerate(completion):
+        below = 0
+        for edge in range(BINS - 1):
+            below += EDGES[edge] < value
+        bins[at] = below
+    return bins
 
 
 def _place(played_ms: Floats, duration_ms: Floats) -> tuple[Ints, Floats]:
@@ -65,7 +87,7 @@ class Duration(Estimator):
         before = self._slope.halvings
         self._observe_slope(plays, timed, band, completion)
         self._sketch[...] *= 0.5 ** (self._slope.halvings - before)
-        cells = band * BINS + np.searchsorted(EDGES, completion)
+        cells = band * BINS + _bins(completion)
         self._sketch[...] += np.bincount(cells, plays.trust[timed], self._sketch.size).reshape(-1, BINS)
 
     def _observe_slope(self, plays: Plays, timed: Ints, band: Ints, completion: Floats) -> None:
@@ -112,10 +134,7 @@ def _parameters(sketch: Floats) -> Parameters:
     """For each band in use, and last for unknown durations, the share of plays below each bin."""
     used = np.flatnonzero(sketch[:BANDS].any(axis=1))
     bands = np.arange(used[0], used[-1] + 1) if len(used) else np.zeros(1, np.intp)
-    # A play of unknown length borrows from all bands, each moved over to its own scale of watch time.
-    shifts = (np.arange(BANDS) + 0.5) / BANDS_PER_OCTAVE - np.log2(UNKNOWN_MS / 1000)
-    moved = np.searchsorted(EDGES, shifts[:, None] + np.append(-np.inf, EDGES) + 0.06)
-    any_length = np.bincount(moved.ravel(), sketch[:BANDS].ravel(), BINS)
+    any_length = np.bincount(UNKNOWN_BIN, sketch[:BANDS].ravel(), BINS)
     nearby = np.vstack([0.5 ** np.abs(bands[:, None] - np.arange(BANDS)) @ sketch[:BANDS], any_length]) + 1e-30
     counts = sketch[np.append(bands, BANDS)] + BORROWED * nearby / nearby.sum(axis=1, keepdims=True)
     shares = np.cumsum(counts, axis=1) / counts.sum(axis=1, keepdims=True)

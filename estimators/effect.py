@@ -8,6 +8,7 @@ import numpy as np
 from unskew.estimators.arrays import Flags, Floats, Ints
 from unskew.estimators.estimator import Estimate, Estimator
 from unskew.estimators.evidence import GROUPS, Evidence, group_of
+from unskew.estimators.interactions import strength_of
 from unskew.estimators.lessons import Events, Plays
 from unskew.schemas.biases import Bias, Status
 
@@ -56,7 +57,7 @@ def add(evidence: Evidence, events: Events, at: Ints, *terms: Floats) -> None:
 
 def counted(plays: Plays) -> Flags:
     """The plays that are consumption: no skips, and no second halves of plays that were logged twice."""
-    return np.asarray(plays.frame["counts"].to_numpy() & (plays.numbers("strength", 1) > 0))
+    return strength_of(plays) > 0
 
 
 def plain(values: Any) -> Any:

@@ -45,10 +45,9 @@ class Learner:
             self._place(events)
             self.state.notes["time"] = max(self.state.notes.get("time", 0), int(events.time.max()))
         trust_in(lesson, self.state)
-        shifts = self._correct(lesson)
+        self.model.learn(lesson, *self._correct(lesson))  # first, since it finds the scale of the ratings
         for estimator in self.estimators:
             estimator.observe(lesson)
-        self.model.learn(lesson, *shifts)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
@@ -108,6 +107,6 @@ class Learner:
             (self.items, events.item_row, events.item_ids),
         ):
             named = table.column("named", bool)
-            if len(fresh := np.flatnonzero(~named[rows])):
+            if len(fresh := np.flatnonzero(~named.take(rows))):
                 new, first = np.unique(rows[fresh], return_index=True)
                 table.column("id", TEXT)[new], named[new] = ids(fresh[first]).to_list(), True

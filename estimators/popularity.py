@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Floats, Ints
+from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
 from unskew.estimators.estimator import Estimator
 from unskew.estimators.evidence import DAY_MS
+from unskew.estimators.interactions import interactions
 from unskew.estimators.keys import pair_keys
 from unskew.estimators.lessons import Events, Lesson
 from unskew.estimators.state import State
@@ -28,12 +29,9 @@ class Popularity(Estimator):
 
     def observe(self, lesson: Lesson) -> None:
         weights = self.settings.action_weights
-        if (plays := lesson.plays) is not None:
-            self._count(plays, plays.numbers("strength") * plays.numbers("counts"))
-        if (ratings := lesson.ratings) is not None:
-            self._count(ratings, np.full(len(ratings), weights["rating"]))
-        if (edits := lesson.edits) is not None:
-            self._count(edits, (edits.frame["action"] == "add").to_numpy() * weights["add"])
+        for events, weight in interactions(lesson, weights["rating"], weights["add"]):
+            if len(at := np.flatnonzero(weight > 0)):
+                self._count(events, at, weight[at])
 
     def item_fields(self, rows: Ints) -> list[pl.Series]:
         counts, users, recent = (column[: self.items.end] for column in self._item_columns())
@@ -54,25 +52,15 @@ class Popularity(Estimator):
             column("popularity.recent", np.float64),
         )
 
-    def _count(self, events: Events, weights: Floats) -> None:
-        at = np.flatnonzero(weights > 0)
-        if not len(at):
-            return
+    def _count(self, events: Events, at: Ints, weights: Floats) -> None:
         counts, users, recent = self._item_columns()
-        rows, row_of = np.unique(events.item_row[at], return_inverse=True)
-        counts[rows] += np.bincount(row_of)
+        rows, user, item = events.item_row[at], events.user[at], events.item[at]
         halvings = events.time[at] / (self.settings.popularity_half_life_days * DAY_MS)
-        added = np.bincount(row_of, weights[at] * np.exp2(np.maximum(halvings - halvings.max(), -1000)))
-        recent[rows] = np.logaddexp2(recent[rows], np.log2(added) + halvings.max() + LOG_OFFSET)
-
-        pairs = self._pairs.touch(pair_keys(events.user[at], events.item[at]))
-        pair_users, pair_items = self._pairs.column("user", np.uint64), self._pairs.column("item", np.uint64)
-        unseen = pair_users[pairs] == 0
-        new, first = np.unique(pairs[unseen], return_index=True)
-        at = at[unseen][first]
-        pair_users[new], pair_items[new] = events.user[at], events.item[at]
-        np.add.at(users, events.item_row[at], np.int32(1))
-        np.add.at(self.users.column("popularity.items", np.int32), events.user_row[at], np.int32(1))
+        _add(counts, recent, rows, np.log2(weights) + halvings + LOG_OFFSET)
+        pairs = self._pairs.touch(pair_keys(user, item))
+        new = _enter(self._pairs.column("user", np.uint64), self._pairs.column("item", np.uint64), pairs, user, item)
+        np.add.at(users, rows[new], np.int32(1))
+        np.add.at(self.users.column("popularity.items", np.int32), events.user_row[at[new]], np.int32(1))
 
     def _forget(self, pairs: Ints) -> None:
         """The share of users is over the pairs that are remembered, so an erased user leaves it."""
@@ -81,3 +69,19 @@ class Popularity(Estimator):
             rows, gone = np.unique(rows[rows >= 0], return_counts=True)
             totals = table.column(column, np.int32)
             totals[rows], table.changed[rows] = np.maximum(totals[rows] - gone, 0), True
+
+
+@compiled
+def _add(counts: Ints, recent: Floats, rows: Ints, log_weights: Floats) -> None:
+    for at, row in enumerate(rows):
+        counts[row] += 1
+        recent[row] = np.logaddexp2(recent[row], log_weights[at])
+
+
+@compiled
+def _enter(users: Keys, items: Keys, pairs: Ints, user: Keys, item: Keys) -> Flags:
+    """Fills in the pairs' rows, and says which event was the first of each."""
+    new = np.empty(len(pairs), np.bool_)
+    for at, pair in enumerate(pairs):
+        new[at], users[pair], items[pair] = not users[pair], user[at], item[at]
+    return new

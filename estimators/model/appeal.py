@@ -8,7 +8,7 @@ from unskew.estimators.loops import f32
 from unskew.estimators.model import layout
 from unskew.estimators.model.calibrated import ClickCombiners
 from unskew.estimators.model.factors import Side
-from unskew.estimators.model.head import Combiner, Examples
+from unskew.estimators.model.head import Combiner, Examples, side_by_side
 from unskew.estimators.model.rankings import CLICK_SAMPLING, PLAYS_HALF_LIFE, SAMPLED_TERMS
 from unskew.estimators.model.rounds import Rounds
 from unskew.estimators.model.signal import Learnt
@@ -112,7 +112,7 @@ class Appeal(Learnt):
     def _close_lists(self) -> None:
         if (examples := self.lists.take()) is not None:
             raw_mean, mean, user, taste, *terms, clicked, weight, propensity = examples.T
-            features = np.column_stack([np.ones(len(user)), user, taste, *self._published(*terms)])
+            features = side_by_side(np.ones(len(user)), user, taste, *self._published(*terms))
             fair = Examples(features, mean, clicked, weight, propensity)
             self._clicks.learn(fair, raw_mean, self.conviction, self.lists.kept)
         self._review(self.lists)
@@ -121,7 +121,7 @@ class Appeal(Learnt):
         if (examples := self.plays.take()) is not None and not self.lists.seen:
             taste, *terms, chosen, weight = examples.T
             ones = np.ones(len(taste))
-            features = np.column_stack([ones, self._published(*terms)[-1], taste])
+            features = side_by_side(ones, self._published(*terms)[-1], taste)
             self._choices.learn(Examples(features, 0 * ones, chosen, weight, ones), self.plays.kept)
         self.state.notes[f"{NAME}.unit_of_plays"] = 1 + 0.1 * self.items.usual(layout.PLAYS)
         if not self.lists.seen:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unskew.estimators.arrays import Floats
-from unskew.estimators.model.head import Combiner, Examples
+from unskew.estimators.model.head import Combiner, Examples, side_by_side
 from unskew.estimators.state import State
 
 WEIGHTS = {
@@ -44,12 +44,12 @@ class ClickCombiners:
         # Platt scaling goes first, so that it learns from predictions that have not seen these labels.
         blended = fair.offset + fair.features @ self._blended(conviction)
         for platt, logit, examples in ((self._raw_platt, self._raw.total(raw), raw), (self._platt, blended, fair)):
-            platt.learn(replace(examples, features=np.column_stack([ones, logit]), offset=logit), kept**2)
+            platt.learn(replace(examples, features=side_by_side(ones, logit), offset=logit), kept**2)
         self._raw.learn(raw, kept)
         slot = np.zeros(len(ones))
         if self._slot_as_feature and fair.propensity is not None:
             slot, fair = np.log(fair.propensity), replace(fair, propensity=ones)
-        self._fair.learn(replace(fair, features=np.column_stack([fair.features, slot])), kept)
+        self._fair.learn(replace(fair, features=side_by_side(fair.features, slot)), kept)
 
     def _blended(self, conviction: float) -> Floats:
         """The slot's weight is left out: its feature is 0 in slot 1."""

@@ -54,7 +54,7 @@ class Side:
 
     def has(self, rows: Ints) -> Flags:
         """Whether each row, which may be -1, has learnt anything."""
-        return np.asarray((self.terms[:, VARIANCE].take(rows) > 0) & (rows >= 0))
+        return np.asarray((self.terms[rows, VARIANCE] > 0) & (rows >= 0))
 
     def start(self, rows: Ints) -> Ints:
         """Gives their prior variances to the rows that have none, and returns those."""
@@ -65,9 +65,13 @@ class Side:
         counts = self.terms[: self.table.end, term]
         return float(counts.sum(dtype=float) / max(np.count_nonzero(counts), 1))
 
+    def factors_of(self, rows: Ints) -> Floats:
+        """Their means."""
+        return self.factors.take(rows, axis=0)[:, : self.size]
+
     def means(self, rows: Ints) -> Floats:
         """The level, and then the factors."""
-        return np.column_stack([self.terms[rows, LEVEL], self.factors[rows, : self.size]])
+        return np.column_stack([self.terms[rows, LEVEL], self.factors_of(rows)])
 
     def doubts(self, rows: Ints) -> Floats:
         """The share of each prior variance that is left."""

@@ -10,7 +10,7 @@ from unskew.estimators.lessons import Plays, Ratings
 from unskew.estimators.model import grades
 from unskew.estimators.model.factors import COUNT, LEVEL, Side
 from unskew.estimators.model.grades import SHIFTS, Grades, Tables
-from unskew.estimators.model.head import Combiner, Examples
+from unskew.estimators.model.head import Combiner, Examples, side_by_side
 from unskew.estimators.model.rounds import Rounds
 from unskew.estimators.model.signal import Learnt
 from unskew.estimators.rows import Rows
@@ -83,7 +83,7 @@ class Graded(Learnt):
     def _examples(self, known: Floats, label: Floats, weight: Floats, shifted: bool = False) -> Examples:
         mean, user, taste, level, count, shift, mood = known.T
         features = [np.ones(len(mean)), user, taste, level + shifted * shift, self._fame(count), mood]
-        return Examples(np.column_stack(features), mean, label, weight)
+        return Examples(side_by_side(*features), mean, label, weight)
 
     def _scaled_head(self, combiner: Combiner, centre: float, spread: float, shifted: bool) -> Head:
         """Mood is left out: a score is for any time."""

@@ -23,6 +23,11 @@ class Examples:
     propensity: Floats | None = None
 
 
+def side_by_side(*columns: Floats) -> Floats:
+    """Like `np.column_stack`, but each column stays in one piece, which makes arithmetic on a few long ones quick."""
+    return np.vstack([column.T for column in columns]).T
+
+
 class Combiner:
     """River's Bayesian linear regression. Its updates add up, so there is no learning rate and no lucky batch size.
 
@@ -55,14 +60,20 @@ class Combiner:
         features = examples.features * self._spread * root[:, None]
         target = features @ saved[-1] + error / root
 
-        # River has no way to save a model but pickling, so its two arrays of sums are put in and taken out here.
+        # River can save a model only by pickling it, so each block trains a new one, with the evidence so far on top.
+        earlier, its_target = _as_examples(kept * saved[:count], kept * saved[count])
+        features, target = np.hstack([earlier.T, features.T]), np.append(its_target, target)
         model = BayesianLinearRegression()
-        model._ensure_features(self.features)
-        model._ss_arr[:count, :count] += kept * saved[:count]
-        model._eta_arr[:count] = kept * saved[count]
-        model.learn_many(pl.DataFrame(features, self.features, orient="row"), pl.Series(target))
-        saved[:count], saved[count] = model._ss_arr[:count, :count] - np.eye(count), model._eta_arr[:count]
+        model.learn_many(pl.DataFrame(dict(zip(self.features, features, strict=True))), pl.Series(target))
+        saved[:count], saved[count] = features @ features.T, features @ target
         saved[-1] = [model.predict_one({name: 1.0}) for name in self.features]
+
+
+def _as_examples(precision: Floats, natural_mean: Floats) -> tuple[Floats, Floats]:
+    """The features X and the targets y of a few examples whose sums, XᵀX and Xᵀy, are these."""
+    sizes, directions = np.linalg.eigh(precision)
+    roots = np.sqrt(np.maximum(sizes, 1e-9))
+    return (directions * roots).T, natural_mean @ directions / roots
 
 
 def _linearised(examples: Examples, total: Floats) -> tuple[Floats, Floats]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from unskew.estimators.arrays import Flags
-from unskew.estimators.lessons import Events, Plays
+from unskew.estimators.interactions import given
+from unskew.estimators.lessons import Plays
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
 
@@ -14,13 +15,9 @@ def organic(plays: Plays, has_lists: bool, state: State, settings: Settings) -> 
     Learning a click early would give the combiners the answer before the test. So where plays never name their
     lists, only those out of a playlist count as organic; and where no list ever closes, all do.
     """
-    named, listed = logged(plays, "impression_id"), logged(plays, "playlist_id")
+    named, listed = given(plays, "impression_id"), given(plays, "playlist_id")
     naming = state.notes["model.names_lists"] = bool(state.notes.get("model.names_lists") or named.any())
     if has_lists:
         return ~named & (listed | naming)
     waited_s = (plays.time - state.notes.setdefault("model.first_play", int(plays.time[0]))) / 1000
     return np.asarray(~named | (waited_s > 2 * (settings.join_window_s + settings.grace_s)))
-
-
-def logged(events: Events, column: str) -> Flags:
-    return events.frame[column].is_not_null().to_numpy() if events.has(column) else np.zeros(len(events), bool)

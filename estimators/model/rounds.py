@@ -77,4 +77,4 @@ class Rounds:
             return None
         self._counts[2] = self.seen
         examples = self._state.arrays.pop(f"{self.name}.examples")
-        return examples.astype(np.float64) if len(examples) else None
+        return examples.astype(np.float64, order="F") if len(examples) else None

@@ -9,6 +9,7 @@ import polars as pl
 from unskew.estimators import formula
 from unskew.estimators.arrays import Flags, Floats, Ints, Keys
 from unskew.estimators.estimator import Estimator
+from unskew.estimators.interactions import additions, strength_of
 from unskew.estimators.lessons import Events, Lesson
 from unskew.estimators.model.appeal import Appeal
 from unskew.estimators.model.convincing import draw_toward_convincing
@@ -45,17 +46,24 @@ class Model(Estimator):
         if lesson.lists is not None:
             self.appeal.learn_lists(lesson.lists)
         if (edits := lesson.edits) is not None:
-            added = (edits.frame["action"] == "add").to_numpy()
-            self._learn_choices(edits, added * self.settings.action_weights["add"])
+            self._learn_choices(edits, additions(edits) * self.settings.action_weights["add"])
         if (plays := lesson.plays) is not None:
-            strength = plays.numbers("strength") * np.where(plays.frame["own_playlist"].to_numpy(), OWN_PLAY, 1)
+            strength = strength_of(plays) * np.where(plays.frame["own_playlist"].to_numpy(), OWN_PLAY, 1)
             unlisted = organic(plays, self.appeal.lists.seen > 0, self.state, self.settings)
-            self._learn_choices(plays, strength * plays.frame["counts"].to_numpy() * unlisted)
+            self._learn_choices(plays, strength * unlisted)
             self.satisfaction.learn(plays, play_shifts)
         if lesson.ratings is not None:
             self.rating.learn(lesson.ratings, rating_shifts)
-        if pull := self.settings.model.summary_pull:
-            self._draw_toward_convincing(lesson, pull)
+
+    def observe(self, lesson: Lesson) -> None:
+        """Comes after `learn`, and after the summaries have been weighed."""
+        if not (pull := self.settings.model.summary_pull):
+            return
+        if (lists := lesson.lists) is not None:
+            users = lists.user_row[lists.list_of[lists.clicks]]
+            draw_toward_convincing(self.appeal, users, lists.item_row[lists.clicks], pull)
+        if (ratings := lesson.ratings) is not None and self.rating.exists:
+            draw_toward_convincing(self.rating, ratings.user_row, ratings.item_row, pull)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """The fields of `formula.scores` for pairs of keys, as the model stands. Nothing is learnt or stored."""
@@ -115,13 +123,6 @@ class Model(Estimator):
     def _learn_choices(self, events: Events, strength: Floats) -> None:
         at = np.flatnonzero(strength > 0)
         self.appeal.learn_choices(events.user_row[at], events.item_row[at], events.trust[at], strength[at])
-
-    def _draw_toward_convincing(self, lesson: Lesson, pull: float) -> None:
-        if (lists := lesson.lists) is not None:
-            users = lists.user_row[lists.list_of[lists.clicks]]
-            draw_toward_convincing(self.appeal, users, lists.item_row[lists.clicks], pull)
-        if (ratings := lesson.ratings) is not None and self.rating.exists:
-            draw_toward_convincing(self.rating, ratings.user_row, ratings.item_row, pull)
 
     def _clickbait(self, model: ModelRecord, appeal_vectors: Floats, satisfaction_at_best: Floats) -> Flags:
         """Items that draw more plays than an ordinary one, and surely satisfy less."""

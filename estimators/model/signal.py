@@ -45,7 +45,7 @@ class Learnt(ABC):
     def item_vectors(self, rows: Ints) -> Floats:
         """A row of -1 is an unknown item."""
         terms, known = len(self.item_terms), self.items.has(rows)
-        vectors = np.column_stack([*self._terms(self.items.terms[rows]), self.items.factors[rows, : self.items.size]])
+        vectors = np.column_stack([*self._terms(self.items.terms.take(rows, axis=0)), self.items.factors_of(rows)])
         vectors[~known] = 0
         new = np.flatnonzero(~known & (rows >= 0))
         prior = self.prior.of(rows[new])
@@ -54,7 +54,9 @@ class Learnt(ABC):
 
     def user_vectors(self, rows: Ints) -> Floats:
         """A user who has given no such feedback, or a row of -1, gets the stranger's."""
-        return _rounded(np.where(self.users.has(rows)[:, None], self.users.means(rows), self._stranger))
+        vectors = self.users.means(rows)
+        vectors[~self.users.has(rows)] = self._stranger
+        return _rounded(vectors)
 
     def level_spread(self, rows: Ints) -> Floats:
         """The standard deviation of these items' levels."""

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats, Ints
+from unskew.estimators.arrays import Floats, Ints
+from unskew.estimators.interactions import given
 from unskew.estimators.lessons import Lists
 from unskew.estimators.model import layout
 from unskew.estimators.model.layout import POOL, Rankings, Tables, Tuning
-from unskew.estimators.model.organic import logged
 from unskew.estimators.model.rankings import learn_rankings
 from unskew.estimators.model.rounds import Rounds
 from unskew.estimators.model.signal import Learnt
@@ -38,10 +38,10 @@ class Source:
             users=lists.user_row.astype(np.uint32),
             first_slot=lists.first_slot,
             trust=lists.trust,
-            strength=(~own & ~logged(lists, "context")).astype(float),
+            strength=(~own & ~given(lists, "context")).astype(float),
             own=own,
             items=lists.item_row,
-            pool=self._pool(lists.item_row, np.repeat(lists.trust > 0.5, lists.lengths)),
+            pool=self._pool(lists.item_row, lists.trust, lists.lengths),
             clicked=lists.raw,
             propensity=lists.propensity,
             observed=lists.observed,
@@ -61,7 +61,7 @@ class Source:
             strength=strength,
             own=np.zeros(len(users), bool),
             items=items,
-            pool=self._pool(items, trust > 0.5),
+            pool=self._pool(items, trust, 1),
             clicked=np.zeros(0, np.float32),
             propensity=np.zeros(0, np.float32),
             observed=np.zeros(0, bool),
@@ -82,9 +82,11 @@ class Source:
             tables = Tables(users.terms, users.factors, items.terms, items.factors, items.table.changed, self.service)
             yield span, learn_rankings(lists, tables, self._tuning, self.rounds.seen, self.rounds.sampled)
 
-    def _pool(self, items: Ints, trusted: Flags) -> Ints:
+    def _pool(self, items: Ints, trust: Floats, lengths: Ints | int) -> Ints:
         """Between batches the pool is kept as keys, since rows may be removed."""
         keys, table = self._signal.state.array(f"{self.rounds.name}.pool", (POOL,), np.uint64), self._signal.items.table
-        pool = np.concatenate([table.find(keys), np.where(trusted, items, np.int32(-1))])
+        pool = np.concatenate([table.find(keys), items])
+        if (distrusted := trust <= 0.5).any():
+            pool[POOL:][np.repeat(distrusted, lengths)] = -1
         keys[:] = np.where(pool[-POOL:] < 0, 0, table.keys[pool[-POOL:]])
         return pool

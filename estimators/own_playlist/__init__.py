@@ -7,6 +7,7 @@ import numpy as np
 from unskew.estimators.arrays import Flags, Floats, Ints
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.evidence import Evidence, group_of, support
+from unskew.estimators.interactions import additions, given
 from unskew.estimators.keys import share_of
 from unskew.estimators.lessons import Lesson, Plays
 from unskew.estimators.own_playlist.same_pair import LEAST, SamePair
@@ -46,7 +47,7 @@ class OwnPlaylist(Estimator):
 
     def observe(self, lesson: Lesson) -> None:
         if (edits := lesson.edits) is not None:
-            self._added.follow(edits, np.flatnonzero((edits.frame["action"] == "add").to_numpy() & (edits.trust > 0)))
+            self._added.follow(edits, np.flatnonzero(additions(edits) & (edits.trust > 0)))
         if (plays := lesson.plays) is None:
             return
         own, label = _own(plays), plays.numbers(UNLIFTED) if self.name in plays.corrections else plays.label
@@ -68,8 +69,7 @@ class OwnPlaylist(Estimator):
         self._sampled.compare(plays, at, own, label)
 
     def _count_sources(self, plays: Plays, own: Flags, label: Floats, known: Flags) -> None:
-        listed = own | plays.frame["playlist_id"].is_not_null().to_numpy() if plays.has("playlist_id") else own
-        if len(at := np.flatnonzero(listed)):
+        if len(at := np.flatnonzero(own | given(plays, "playlist_id"))):
             terms = [plays.numbers("counts")[at], known[at] * 1.0, label[at]]
             self._sources.add(plays.time[at], group_of(plays.user[at]), plays.trust[at], terms, own[at] * 1)
 
@@ -107,4 +107,4 @@ class OwnPlaylist(Estimator):
 
 
 def _own(plays: Plays) -> Flags:
-    return plays.numbers("own_playlist", 0) > 0
+    return plays.frame["own_playlist"].to_numpy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats, Ints, Keys
+from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
 from unskew.estimators.evidence import Evidence, group_of
 from unskew.estimators.keys import pair_keys
 from unskew.estimators.lessons import Events
@@ -42,14 +42,9 @@ class SamePair:
         followed = (rows >= 0) & (plays.time[at] >= self._pairs.column("since", np.int64)[rows])
         if not len(at := at[followed]):
             return
-        pairs, first, place = np.unique(rows[followed], return_index=True, return_inverse=True)
-        self._pairs.touch(self._pairs.keys[pairs])
-        sums = self._pairs.column("sums", width=4)  # the others' count and labels, then the own ones'
-        before = _terms(sums[pairs])
-        for column, values in enumerate((None, label[at])):
-            sums[pairs, column::2] += np.bincount(2 * place + own[at], values, 2 * len(pairs)).reshape(-1, 2)
-        change = (_terms(sums[pairs]) - before)[:, place] * (np.arange(len(at)) == first[place])
-        self._evidence.add(plays.time[at], group_of(plays.user[at]), plays.trust[at], list(change))
+        rows = self._pairs.touch(self._pairs.keys[rows[followed]])
+        changes = _add_plays(self._pairs.column("sums", width=4), rows, own[at], label[at])
+        self._evidence.add(plays.time[at], group_of(plays.user[at]), plays.trust[at], list(changes))
 
     def lift(self) -> list[float] | None:
         """How far the own plays' labels lie above the others', with its bounds."""
@@ -63,8 +58,22 @@ def _keys(events: Events, at: Ints) -> Keys:
     return pair_keys(events.user[at], events.item[at])
 
 
-def _terms(sums: Floats) -> Floats:
-    """Each pair's difference of means times its weight, and that weight."""
-    others, their_labels, own, own_labels = sums.T.astype(np.float64)
-    terms: Floats = np.array([own_labels * others - their_labels * own, own * others]) / np.maximum(own + others, 1)
-    return terms
+@compiled
+def _add_plays(sums: Floats, rows: Ints, own: Flags, label: Floats) -> Floats:
+    """Returns how each play changed its pair's terms. Sums are the others' count and labels, then the own ones'."""
+    changes = np.empty((2, len(rows)))
+    for at, row in enumerate(rows):
+        before = _terms(sums[row])
+        sums[row, 2 * own[at]] += 1
+        sums[row, 2 * own[at] + 1] += label[at]
+        after = _terms(sums[row])
+        changes[0, at], changes[1, at] = after[0] - before[0], after[1] - before[1]
+    return changes
+
+
+@compiled
+def _terms(sums: Floats) -> tuple[float, float]:
+    """A pair's difference of means times its weight, and that weight."""
+    others, their_labels, own, own_labels = np.float64(sums[0]), sums[1], np.float64(sums[2]), sums[3]
+    plays = max(own + others, 1)
+    return (own_labels * others - their_labels * own) / plays, own * others / plays

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints, Keys
+from unskew.estimators.interactions import given
 from unskew.estimators.keys import pair_keys, share_of
 from unskew.estimators.lessons import Lists
 from unskew.estimators.position import strata
@@ -60,7 +61,7 @@ def _sample(surface: Surface, lists: Lists, which: Ints, thinning: float = 1) ->
     """Users are sampled by their keys, so those who stay in the sample are followed throughout."""
     slots = np.full(len(which), max(thinning, 1) * surface.recent_lists * lists.lengths[which].mean())
     if lists.has("context"):  # these may be few, and are the better evidence, so they have a sample of their own
-        charts = lists.frame["context"].is_not_null().to_numpy()[which]
+        charts = given(lists, "context")[which]
         surface.notes["charts"] = surface.notes.get("charts", 0) + int(charts.sum())
         slots[charts] *= surface.notes["charts"] / surface.notes["lists"]
     sample = SPARE_SAMPLE if surface.notes.get("settled") else SAMPLE

@@ -9,6 +9,7 @@ from unskew.estimators.arrays import Flags, Ints
 from unskew.estimators.catalogue import text_of
 from unskew.estimators.countries import Countries
 from unskew.estimators.estimator import Estimator
+from unskew.estimators.interactions import additions, given, interactions
 from unskew.estimators.keys import SEPARATOR
 from unskew.estimators.lessons import Events, Lesson
 from unskew.estimators.profiles.mix import Mix
@@ -88,8 +89,8 @@ class Profiles(Estimator):
             return
         for events in lesson.parts():
             if events.has("user_country"):
-                given = self._countries.codes(events.frame["user_country"])
-                self.users.column(COUNTRY, np.uint8)[events.user_row[given > 0]] = given[given > 0]
+                codes = self._countries.codes(events.frame["user_country"])
+                self.users.column(COUNTRY, np.uint8)[events.user_row[codes > 0]] = codes[codes > 0]
         if COUNTRY in self.users.columns:
             home, origin = self.users.columns[COUNTRY][users], self.items.columns[COUNTRY][items]
             known = (home > 0) & (origin > 0)
@@ -103,14 +104,14 @@ class Profiles(Estimator):
             if lists.has("seen_slots"):
                 hits &= np.arange(len(hits)) < np.repeat(lists.starts[:-1] + seen, lists.lengths)
             self._exposure.observe(lists.user_row, np.add.reduceat(hits, lists.starts[:-1], dtype=np.int32), seen)
-        unlisted = [(events, ~_given(events, "impression_id") & which) for events, which in _interactions(lesson)]
+        unlisted = [(events, ~given(events, "impression_id") & which) for events, which in _interactions(lesson)]
         users, items = _in_order(unlisted)
         self._exposure.observe(users, flagged[items], np.ones(len(users)))
 
     def _observe_playlists(self, lesson: Lesson) -> None:
         parts = []
         if (edits := lesson.edits) is not None:
-            parts.append((edits.time, edits.user_row, edits.item, _additions(edits)))
+            parts.append((edits.time, edits.user_row, edits.item, additions(edits)))
         if (plays := lesson.plays) is not None and (own := plays.frame["own_playlist"].to_numpy()).any():
             own = own & (plays.numbers("strength") > 0)
             parts.append((plays.time[own], plays.user_row[own], plays.item[own], own[own]))
@@ -121,22 +122,7 @@ class Profiles(Estimator):
 
 
 def _interactions(lesson: Lesson) -> Chosen:
-    chosen: list[tuple[Events, Flags]] = []
-    if (plays := lesson.plays) is not None:
-        chosen.append((plays, plays.numbers("strength") * plays.numbers("counts") > 0))
-    if (ratings := lesson.ratings) is not None:
-        chosen.append((ratings, np.ones(len(ratings), bool)))
-    if (edits := lesson.edits) is not None:
-        chosen.append((edits, _additions(edits)))
-    return chosen
-
-
-def _additions(edits: Events) -> Flags:
-    return (edits.frame["action"] == "add").to_numpy()
-
-
-def _given(events: Events, column: str) -> Flags:
-    return events.frame[column].is_not_null().to_numpy() if events.has(column) else np.zeros(len(events), bool)
+    return [(events, weight > 0) for events, weight in interactions(lesson)]
 
 
 def _in_order(chosen: Chosen) -> tuple[Ints, Ints]:
