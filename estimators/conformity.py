@@ -8,7 +8,7 @@ from unskew.estimators.arrays import Floats, Ints, compiled
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.evidence import Evidence, group_of, support
 from unskew.estimators.lessons import SUMMARY_FIELDS, Lesson, Ratings
-from unskew.estimators.rating_scale import Scale, ScaleSample
+from unskew.estimators.rating_scale import Scale, scale_in
 from unskew.estimators.state import State
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
@@ -34,12 +34,11 @@ class Conformity(Estimator):
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         self._pull = Evidence(state, "conformity.pull", (3,), settings.corrections.conformity.half_life_days, LEAST)
-        self._sample = ScaleSample(state, "conformity.scale")
 
     def observe(self, lesson: Lesson) -> None:
         if (ratings := lesson.ratings) is None or not ratings.has("summary"):
             return
-        if (scale := self._sample.add(ratings)) is None:
+        if (scale := scale_in(self.state)) is None:
             return
         shown = _shown(ratings)
         at = np.flatnonzero(scale.holds(shown) & scale.holds(ratings.raw) & (ratings.trust > 0))
@@ -50,8 +49,8 @@ class Conformity(Estimator):
         self._pull.add(ratings.time[at], group_of(ratings.item[at]), ratings.trust[at], [*terms, np.ones(len(at))])
 
     def estimate(self) -> Estimate:
-        count, scale = self._pull.observations, self._sample.scale()
-        if count < FEW or scale is None:
+        count = self._pull.observations
+        if count < FEW or (scale := scale_in(self.state)) is None:
             return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=NO_SUMMARY)])
         values, lows, highs = self._pull.interval(lambda sums: sums[:, :2] / sums[:, 1:])
         (pull, variance), margins = values.tolist(), highs - values

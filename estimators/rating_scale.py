@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from unskew.estimators.arrays import Flags, Floats
+from unskew.estimators.keys import pair_keys
 from unskew.estimators.lessons import Ratings
 from unskew.estimators.state import State
 
-SAMPLE = 1024
-SPARSEST = 64  # the sample ends up with one rating in this many
+ARRAY = "model.rating.sample"
+SAMPLE = 2048
+HORIZON = 1_000_000  # ratings, about as far as the sample reaches back
+FENCE = 12  # times the usual distance from the median
+COMMON = 0.02  # a value with this share of the ratings is on the scale, however far it is from the rest
 FEW = 20
 USER_PRIOR = 2  # ratings' worth by which a user's level is drawn to everyone's
 
@@ -39,29 +43,30 @@ class Scale:
         return np.clip(labels, np.minimum(self.low, raw), np.maximum(self.high, raw))
 
 
-class ScaleSample:
-    """A thinned sample of the recent ratings."""
+def add_to_sample(state: State, ratings: Floats, seen: int) -> None:
+    """Keeps a random sample. The model adds each lesson's ratings, of which `seen` came before; NaN is left out."""
+    sample = state.arrays.setdefault(ARRAY, np.full(SAMPLE, np.nan))
+    numbers = np.arange(seen, seen + len(ratings), dtype=np.uint64)
+    drawn = pair_keys(numbers, numbers) % np.minimum(numbers + np.uint64(1), np.uint64(HORIZON))
+    places = np.where(numbers < SAMPLE, numbers, drawn)
+    sample[places[places < SAMPLE]] = ratings[places < SAMPLE]
 
-    def __init__(self, state: State, name: str) -> None:
-        self._state, self._name = state, name
 
-    def add(self, ratings: Ratings) -> Scale | None:
-        """Returns the scale with these ratings in."""
-        sample, counts = self._state.array(self._name, (SAMPLE,)), self._state.array(f"{self._name}.counts", (2,), int)
-        values = ratings.raw[ratings.trust > 0]
-        number = counts[0] + np.arange(len(values))
-        taken = values[number % np.minimum(1 + number // SAMPLE, SPARSEST) == 0]
-        sample[(counts[1] + np.arange(len(taken))) % SAMPLE] = taken
-        counts += len(values), len(taken)
-        return self.scale()
+def typical_ratings(state: State) -> Floats:
+    """The sample in order, without the values that are both rare and far from the rest."""
+    sample = state.arrays.get(ARRAY, np.zeros(0))
+    if not len(values := np.sort(sample[np.isfinite(sample)])) or values[0] == values[-1]:
+        return values
+    distance = np.abs(values - (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2)
+    apart = np.sort(distance[distance > 0])
+    far = np.flatnonzero(distance > FENCE * apart[(len(apart) - 1) // 2])
+    alike = np.searchsorted(values, values[far], "right") - np.searchsorted(values, values[far])
+    return np.delete(values, far[alike <= max(2, COMMON * len(values))])
 
-    def scale(self) -> Scale | None:
-        """None until ratings are known to vary."""
-        if self._name not in self._state.arrays:
-            return None
-        values = np.sort(self._state.arrays[self._name][: self._state.arrays[f"{self._name}.counts"][1]])
-        trimmed = 1 + len(values) // 200
-        if len(values) < FEW or values[trimmed] == values[-1 - trimmed]:
-            return None
-        values = values[Scale(values[trimmed], values[-1 - trimmed], 0).holds(values)]
-        return Scale(float(values[0]), float(values[-1]), float(values.mean()))
+
+def scale_in(state: State) -> Scale | None:
+    """None until ratings are known to vary."""
+    values = typical_ratings(state)
+    if len(values) < FEW or values[1] == values[-2]:
+        return None
+    return Scale(float(values[0]), float(values[-1]), float(values.mean()))

@@ -1,6 +1,7 @@
 """Self-selection: people choose what to rate, and how much. See docs/corrections/self-selection.md."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,17 +9,19 @@ from unskew.estimators.arrays import Floats, Ints, Keys
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.evidence import GROUPS, Evidence, group_of, jackknife, support
 from unskew.estimators.lessons import Lesson, Ratings
-from unskew.estimators.rating_scale import ScaleSample
+from unskew.estimators.rating_scale import scale_in
 from unskew.estimators.state import State
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 
 LEAST, FEW = 100_000, 200
+REFIT_GROWTH = 0.02
 NAMED_ITEMS = 3000  # the most rated; the others share one weight
 ACTIVITY_BANDS = 16  # by the user's earlier ratings: 0, 1–2, 3–6 and so on
 ITEMS = "self_selection.ratings"  # their count, their sum, and the halvings up to which both have faded
 
 ADVICE = "Log ratings. There are too few, or they come from too few users or are of too few items."
+UNIDENTIFIED = {"status": "unidentified", "advice": ADVICE}
 
 
 @dataclass(frozen=True)
@@ -50,35 +53,42 @@ class SelfSelection(Estimator):
         self._options = settings.corrections.self_selection
         shape = (ACTIVITY_BANDS, 2)
         self._activity = Evidence(state, "self_selection.activity", shape, self._options.half_life_days, LEAST)
-        self._sample = ScaleSample(state, "self_selection.scale")
 
     def observe(self, lesson: Lesson) -> None:
-        if (ratings := lesson.ratings) is None:
-            return
-        if (scale := self._sample.add(ratings)) is None:
+        if (ratings := lesson.ratings) is None or (scale := scale_in(self.state)) is None:
             return
         weight = ratings.trust * scale.holds(ratings.raw)
         terms = [np.ones(len(ratings)), ratings.raw]
         self._activity.add(ratings.time, group_of(ratings.user), weight, terms, _activity_band(ratings))
-        rows, place = np.unique(ratings.item_row, return_inverse=True)
-        sums = self._item_sums(rows) + np.transpose([np.bincount(place, weight * term) for term in terms])
-        self.items.column(ITEMS, np.float64, 3)[rows] = np.c_[sums, np.full(len(rows), self._activity.halvings)]
+        rows, stored = ratings.item_row, self.items.column(ITEMS, np.float64, 3)
+        stored[rows, 0], stored[rows, 1], stored[rows, 2] = *self._item_sums(rows).T, self._activity.halvings
+        for column, term in enumerate(terms):
+            np.add.at(stored[:, column], rows, weight * term)
 
     def _item_sums(self, rows: Ints) -> Floats:
-        stored = self.items.column(ITEMS, np.float64, 3)[rows]
-        return np.asarray(stored[:, :2] * np.exp2(stored[:, 2:] - self._activity.halvings))
+        count, total, halvings = self.items.column(ITEMS, np.float64, 3).take(rows, axis=0).T
+        return np.asarray(np.array([count, total]) * np.exp2(halvings - self._activity.halvings)).T
 
     def estimate(self) -> Estimate:
-        count = self._activity.observations
-        unidentified = Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=ADVICE)])
-        if count < FEW or not len(rows := np.flatnonzero(self.items.column(ITEMS, np.float64, 3)[:, 0])):
-            return unidentified
+        """A fit passes over every item, so it waits for as many new ratings, unless fewer would be news."""
+        count, options = self._activity.observations, repr(self._options)
+        last = self.state.notes.get(self.name, {})
+        if last.get("options") != options or count - last["count"] > min(REFIT_GROWTH * count, len(self.items)):
+            record, parameters = self._fit() if count >= FEW else (UNIDENTIFIED, None)
+            last = {"options": options, "count": count, "record": record, "parameters": parameters}
+            self.state.notes[self.name] = last
+        return Estimate([Bias(self.name, "all", observations=count, **last["record"])], last["parameters"])
+
+    def _fit(self) -> tuple[dict[str, Any], Parameters | None]:
+        """The fields of the record, and the weights if any are to be applied."""
+        if not len(rows := np.flatnonzero(self.items.column(ITEMS, np.float64, 3)[: self.items.end, 0])):
+            return UNIDENTIFIED, None
         keys, sums = self.items.keys[rows], self._item_sums(rows)
         factors = {"popularity": self._popularity(keys, sums), "activity": self._by_activity()}
         shift = sum(factor.shift for factor in factors.values())
         margin = float(np.linalg.norm([factor.margin for factor in factors.values()]))
         if not np.isfinite(shift + margin):
-            return unidentified
+            return UNIDENTIFIED, None
         applied = {name: factor for name, factor in factors.items() if support(factor.shift, factor.margin)}
         details = {
             **{name: round(factor.shift, 4) for name, factor in factors.items()},
@@ -86,12 +96,12 @@ class SelfSelection(Estimator):
             "clipped_share": round(max((factor.clipped_share for factor in applied.values()), default=0.0), 4),
             "effective_sample_size": round(sums[:, 0].sum() * np.prod([f.efficiency for f in applied.values()])),
         }
-        low, high = shift - margin, shift + margin
-        bias = Bias(self.name, "all", "observational", bool(applied), shift, low, high, count, details=details)
+        bounds = {"estimate": shift, "low": shift - margin, "high": shift + margin}
+        record = {"status": "observational", "applied": bool(applied), **bounds, "details": details}
         if not applied:
-            return Estimate([bias])
+            return record, None
         users = {"activity": factors["activity"].applied.round(3).tolist(), "most": self._options.max_weight}
-        return Estimate([bias], _item_weights(keys, sums[:, 0], factors["popularity"].applied) | users)
+        return record, _item_weights(keys, sums[:, 0], factors["popularity"].applied) | users
 
     def _popularity(self, keys: Keys, sums: Floats) -> Factor:
         """Counts are shrunk to their mean by as much as chance explains of their spread. Items are the sample here."""

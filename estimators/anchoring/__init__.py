@@ -11,7 +11,7 @@ from unskew.estimators.arrays import Flags, Ints
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.evidence import T_95, Evidence, group_of, jackknife, support
 from unskew.estimators.lessons import Lesson, Ratings
-from unskew.estimators.rating_scale import Scale, ScaleSample
+from unskew.estimators.rating_scale import Scale, scale_in
 from unskew.estimators.state import State
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
@@ -30,12 +30,10 @@ class Anchoring(Estimator):
         super().__init__(state, settings)
         half_life = settings.corrections.anchoring.half_life_days
         self._pull = Evidence(state, "anchoring.pull", (pull.GAPS, 4), half_life, LEAST)
-        self._sample, self._table = ScaleSample(state, "anchoring.scale"), PairTable(state)
+        self._table = PairTable(state)
 
     def observe(self, lesson: Lesson) -> None:
-        if (ratings := lesson.ratings) is None:
-            return
-        if (scale := self._sample.add(ratings)) is None:
+        if (ratings := lesson.ratings) is None or (scale := scale_in(self.state)) is None:
             return
         sound, level, previous = scale.holds(ratings.raw), scale.levels(ratings), ratings.numbers("previous_rating")
         anchored = _anchored(ratings, scale)
@@ -51,9 +49,9 @@ class Anchoring(Estimator):
         susceptibility.add(self.users, ratings.user_row[at], terms)
 
     def estimate(self) -> Estimate:
-        count, scale = self._pull.observations, self._sample.scale()
+        count = self._pull.observations
         self.state.notes.pop(self.name, None)
-        if count < FEW or scale is None:
+        if count < FEW or (scale := scale_in(self.state)) is None:
             return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=NO_PAIRS)])
         fading = pull.Fading(self._pull.sums.sum(axis=0))
         *bounds, total = jackknife(self._pull.sums, fading.pull)

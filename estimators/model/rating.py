@@ -6,7 +6,8 @@ from unskew.estimators.arrays import Floats
 from unskew.estimators.lessons import Ratings
 from unskew.estimators.model.graded import NO_MOODS, WEIGHTS, Graded, Shifts
 from unskew.estimators.model.head import Combiner
-from unskew.estimators.model.scale import ScaleFinder
+from unskew.estimators.model.units import review_units, units_in
+from unskew.estimators.rating_scale import add_to_sample
 from unskew.estimators.rows import Rows
 from unskew.estimators.state import State
 from unskew.schemas.scores import Signal
@@ -22,13 +23,12 @@ class Rating(Graded):
     name = "rating"
     shifted = ("anchoring", "conformity")
     item_terms = ("level", *shifted, "fame")
-    shortest_round = 1  # the scale is reviewed after each round, and at first after each rating
+    shortest_round = 1  # the units are reviewed after each round, and at first after each rating
 
     def __init__(self, state: State, users: Rows, items: Rows, settings: Settings) -> None:
         super().__init__(state, users, items, settings)
         self.forecasts: Floats = np.zeros(0)
         self._raw = Combiner(state, "model.rating.raw", WEIGHTS)
-        self._finder = ScaleFinder(state)
         self._moody = settings.model.recent_ratings
 
     def learn(self, ratings: Ratings, shifts: Shifts) -> None:
@@ -38,23 +38,23 @@ class Rating(Graded):
         for span in self.rounds.spans(np.arange(len(usable) + 1), self._close):
             at = usable[span]
             trusted = (ratings.trust[at] > 0.5) | (self.rounds.seen == 0)
-            self._finder.add(np.where(trusted, ratings.raw[at], np.nan), self.rounds.seen)
+            add_to_sample(self.state, np.where(trusted, ratings.raw[at], np.nan), self.rounds.seen)
             if not self.rounds.seen:
-                self._finder.review()
-            scale, trust = self._finder.scale, ratings.trust[at]
-            raw, label = scale.standard(ratings.raw[at]), scale.standard(ratings.label[at])
+                review_units(self.state)
+            units, trust = units_in(self.state), ratings.trust[at]
+            raw, label = units.standard(ratings.raw[at]), units.standard(ratings.label[at])
             moods = self.users.table.column("model.rating.moods", np.float64, 3) if self._moody else NO_MOODS
-            known = self._learn(ratings, at, raw, np.clip(self._shifts(shifts, at) / scale.spread, -4, 4), moods)
+            known = self._learn(ratings, at, raw, np.clip(self._shifts(shifts, at) / units.spread, -4, 4), moods)
             self._collect(known, raw, trust, label, ratings.weight[at] * trust)
-            expected = scale.centre + scale.spread * self._raw.total(self._examples(known, raw, trust))
-            self.forecasts[at] = np.clip(expected, scale.low, scale.high)
+            expected = units.centre + units.spread * self._raw.total(self._examples(known, raw, trust))
+            self.forecasts[at] = np.clip(expected, units.low, units.high)
 
     def record(self) -> Signal:
-        scale, corrections = self._finder.scale, self.corrections
-        raw_head = self._scaled_head(self._raw, scale.centre, scale.spread, False)
-        head = self._scaled_head(self._fair, scale.centre, scale.spread, True) if corrections else raw_head
+        units, corrections = units_in(self.state), self.corrections
+        raw_head = self._scaled_head(self._raw, units.centre, units.spread, False)
+        head = self._scaled_head(self._fair, units.centre, units.spread, True) if corrections else raw_head
         corrections.sort(key=lambda name: name in self.shifted)
-        return self._signal("identity", scale.low, scale.high, head, raw_head, corrections=corrections)
+        return self._signal("identity", units.low, units.high, head, raw_head, corrections=corrections)
 
     def _combine(self, examples: Floats) -> None:
         known, (raw, trust, label, weight) = examples[:, :-4], examples[:, -4:].T
@@ -62,5 +62,5 @@ class Rating(Graded):
         self._fair.learn(self._examples(known, label, weight, shifted=True), self.rounds.kept)
 
     def _close(self) -> None:
-        self._finder.review()
+        review_units(self.state)
         super()._close()

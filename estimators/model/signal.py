@@ -72,7 +72,7 @@ class Learnt(ABC):
         """This signal's part of the model record, but for `named_priors`."""
 
     def named_priors(self) -> dict[str, dict[str, list[float]]]:
-        names, priors = self.prior.named()
+        names, priors = self.prior.named(len(self.item_terms) + self.items.size)
         vectors = np.insert(priors, [1] * (len(self.item_terms) - 1), 0, axis=1).astype(float).round(DECIMALS)
         named: dict[str, dict[str, list[float]]] = {field: {} for field in FIELDS}
         for (field, name), vector in zip(names, vectors.tolist(), strict=True):

@@ -1,6 +1,7 @@
 """An item's prior: the sum of a vector for each of its categories and tags, learnt from the items that have them."""
 
 import numpy as np
+import orjson
 import polars as pl
 
 from unskew.estimators.arrays import Floats, Ints, compiled
@@ -15,6 +16,8 @@ COLUMN = "model.tags"
 MOST_EACH = 12
 MOST = 50_000
 MOST_PUBLISHED = 200
+MOST_BYTES = 200_000  # of each signal's in the model record, which must fit into one Kafka message
+NUMBER_BYTES = 10
 MOST_FITTED = 20_000  # items
 TAG_VARIANCE = 0.4  # as a share of an item's own
 SCATTER = 0.06
@@ -119,14 +122,20 @@ class Prior:
         table.touch(table.keys[used])
         self.swap(known)
 
-    def named(self) -> tuple[list[tuple[str, str]], Floats]:
-        """The field and the name of the commonest categories and tags, and their levels and factors."""
+    def named(self, width: int) -> tuple[list[tuple[str, str]], Floats]:
+        """The field and the name of the commonest categories and tags, and their levels and factors.
+
+        There are as many as can be published with `width` numbers each.
+        """
         if not self._exists:
             return [], self.of(np.zeros(0, np.int32))
         table = tag_table(self._state)
         rows = table.live()
         rows = rows[np.argsort(-table.column("items")[rows], kind="stable")[:MOST_PUBLISHED]]
-        return [tuple(name.split(":", 1)) for name in table.column("name", TEXT)[rows].tolist()], self._vectors(rows)
+        names = table.column("name", TEXT)[rows].tolist()
+        sizes = np.cumsum([len(orjson.dumps(name)) + NUMBER_BYTES * width for name in names])
+        fitting = np.searchsorted(sizes, MOST_BYTES)
+        return [tuple(name.split(":", 1)) for name in names[:fitting]], self._vectors(rows[:fitting])
 
     def _tags_of(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
         """For each tag of each item, the item's place in `rows` and the tag's among the rows that are returned last."""

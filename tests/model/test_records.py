@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scoring import UNCORRECTED, grid, published, scores, settings, taught
 
+from unskew.agents.learn import encode
 from unskew.agents.storage import Storage
 from unskew.estimators import formula
 from unskew.estimators.learner import Learner
@@ -103,3 +104,16 @@ def test_one_event_of_any_kind_gives_whole_records(batches, kinds):
         model, items, _ = published(learner)
         assert model.signals
         assert all(np.isfinite([item.score, item.raw_score, item.uncertainty]).all() for item in items.values())
+
+
+@pytest.mark.parametrize("factors", [8, 128])
+def test_the_model_record_fits_into_a_kafka_message_whatever_the_tags(batches, factors):
+    items = batches[0]["items"]
+    tags = ["\0".join(f"{item}-{tag}".ljust(256, "\x01") for tag in range(5)) for item in range(items.height)]
+    rest = [{kind: frame for kind, frame in batch.items() if kind != "items"} for batch in batches[:3]]
+    learner = taught(
+        [rest[0] | {"items": items.with_columns(tags=pl.Series(tags))}, *rest[1:]], model={"factors": factors}
+    )
+    record = learner.model_record()
+    assert [len(signal["tags"]) > 50 for signal in record["signals"].values()] == [True] * 3
+    assert len(encode(record)) < 650_000
