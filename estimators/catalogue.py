@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.keys import keys_of
+from unskew.estimators.keys import SEPARATOR, keys_of
 from unskew.estimators.rows import TEXT, Rows
 
 # Lists of names have SEPARATOR between them, and attributes are a JSON object. Empty text is unknown.
@@ -26,6 +26,25 @@ def enter(items: Rows, entries: pl.DataFrame, fields: tuple[str, ...] = TEXT_FIE
 def text_of(items: Rows, field: str, rows: Ints) -> pl.Series:
     values = items.columns[field][rows].tolist() if field in items.columns else [""] * len(rows)
     return pl.Series(field, values, pl.String)
+
+
+def names_of(items: Rows, field: str, rows: Ints) -> pl.Series:
+    """A list of names for each item, or null."""
+    return text_of(items, field, rows).replace("", None).str.split(SEPARATOR)
+
+
+def first_names(items: Rows, fields: list[str], rows: Ints, most: int) -> pl.DataFrame:
+    """The first distinct names of distinct items, each with its `row`, `field`, `name` and `place` in that row."""
+    parts = [pl.DataFrame({"row": rows, "field": field, "name": names_of(items, field, rows)}) for field in fields]
+    named = pl.concat(parts).explode("name", empty_as_null=False).filter(pl.col("name") != "")
+    placed = named.unique(maintain_order=True).with_columns(place=pl.int_range(pl.len()).over("row"))
+    return placed.filter(pl.col("place") < most)
+
+
+def note(items: Rows, column: str, rows: Ints, values: np.ndarray) -> None:
+    """Writes to a column that is made only once a value is not zero."""
+    if column in items.columns or values.any():
+        items.column(column, values.dtype)[rows] = values
 
 
 def durations_of(items: Rows, rows: Ints, logged: Floats) -> Floats:

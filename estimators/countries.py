@@ -1,11 +1,16 @@
-"""Countries as small numbers, with 0 for unknown."""
+"""The countries of users and items, as small numbers with 0 for unknown."""
 
 import numpy as np
 import polars as pl
 
 from unskew.estimators.arrays import Ints
+from unskew.estimators.catalogue import note, text_of
+from unskew.estimators.lessons import Events
+from unskew.estimators.rows import Rows
 from unskew.estimators.state import State
 
+COUNTRY = "profiles.country"  # a column of items and of users, which exists once one of them has a country
+HOME = "home"  # a column of events: their `user_country`, or else the last one that their user gave
 MOST = 255  # ISO 3166 has 249; any beyond these count as unknown
 UNKNOWN = ("ZZ", "XX", "--", "?", "N/A", "NONE", "NULL", "UNKNOWN")
 
@@ -16,20 +21,32 @@ def canonical(country: str) -> str:
     return "GB" if name == "UK" else "" if name in UNKNOWN else name
 
 
-class Countries:
-    def __init__(self, state: State) -> None:
-        self._state = state
+def countries_in(state: State) -> list[str]:
+    """The country with code n is at n − 1."""
+    return list(state.notes.get("countries", []))
 
-    @property
-    def names(self) -> list[str]:
-        """The country with code n is at n − 1."""
-        return list(self._state.notes.get("countries", []))
 
-    def codes(self, countries: pl.Series) -> Ints:
-        spellings = countries.drop_nulls().unique(maintain_order=True)
-        meant = [canonical(spelling) for spelling in spellings.to_list()]
-        names = list(dict.fromkeys([*self.names, *filter(None, meant)]))[:MOST]
-        self._state.notes["countries"] = names
-        code_of = {name: code for code, name in enumerate(names, 1)}
-        codes: Ints = np.array([*(code_of.get(name, 0) for name in meant), 0])
-        return codes.take(countries.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
+def locate_items(state: State, items: Rows, rows: Ints) -> None:
+    if "country" in items.columns:
+        note(items, COUNTRY, rows, _codes(state, text_of(items, "country", rows)))
+
+
+def locate_users(state: State, users: Rows, events: Events) -> None:
+    """Gives the events their HOME, unless no user has ever given a country."""
+    codes: Ints = np.zeros(len(events), np.uint8)
+    if events.has("user_country"):
+        codes = _codes(state, events.frame["user_country"])
+    elif COUNTRY not in users.columns:
+        return
+    remembered, known = users.column(COUNTRY, np.uint8), codes > 0
+    remembered[events.user_row[known]] = codes[known]
+    events.frame = events.frame.hstack([pl.Series(HOME, np.where(known, codes, remembered[events.user_row]))])
+
+
+def _codes(state: State, countries: pl.Series) -> Ints:
+    spellings = countries.drop_nulls().unique(maintain_order=True)
+    meant = [canonical(spelling) for spelling in spellings.to_list()]
+    names = state.notes["countries"] = list(dict.fromkeys([*countries_in(state), *filter(None, meant)]))[:MOST]
+    code_of = {name: code for code, name in enumerate(names, 1)}
+    codes: Ints = np.array([*(code_of.get(name, 0) for name in meant), 0], np.uint8)
+    return codes.take(countries.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy())

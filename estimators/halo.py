@@ -7,11 +7,10 @@ none does, makes the two sums equal but for the halo (the Mantel–Haenszel rate
 import numpy as np
 
 from unskew.estimators.arrays import Flags, Floats, Ints
-from unskew.estimators.catalogue import text_of
+from unskew.estimators.catalogue import names_of
 from unskew.estimators.click_rates import ClickRates
 from unskew.estimators.effect import Effect, add
 from unskew.estimators.estimator import Estimate
-from unskew.estimators.keys import SEPARATOR
 from unskew.estimators.lessons import Lesson, Lists
 from unskew.estimators.shuffled_slots import ShuffledSlots
 
@@ -44,7 +43,7 @@ class Halo(Effect):
 
     def _salient(self, rows: Ints) -> Flags:
         if flag := self.settings.effects.halo.flag:
-            return text_of(self.items, "flags", rows).str.split(SEPARATOR).list.contains(flag).to_numpy()
+            return names_of(self.items, "flags", rows).list.contains(flag).fill_null(False).to_numpy()
         return np.asarray(ClickRates(self.state, self.items, self.name).log_lift(rows) > np.log(SALIENT_LIFT))
 
     def _measure(self, lists: Lists, slots: ShuffledSlots, salient: Floats) -> None:

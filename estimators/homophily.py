@@ -6,20 +6,16 @@ An event whose user or item has no known country is left out, never counted as f
 import numpy as np
 
 from unskew.estimators.arrays import Flags, Floats, Ints
-from unskew.estimators.catalogue import text_of
-from unskew.estimators.countries import Countries
+from unskew.estimators.countries import COUNTRY, HOME, countries_in
 from unskew.estimators.effect import Effect, counted, plain, sufficient
 from unskew.estimators.estimator import Estimate
 from unskew.estimators.evidence import GROUPS, Evidence, group_of, jackknife
 from unskew.estimators.lessons import Events, Lesson, Lists, Plays
-from unskew.estimators.state import State
 from unskew.schemas.biases import Bias
-from unskew.schemas.settings import Settings
 
 # The sums by country: what its users took in, the domestic part of that, and what anyone played of its items.
 # Row 0 is their total over all countries.
 TAKEN, DOMESTIC, SUPPLIED = range(3)
-COLUMN = "homophily.country"
 
 
 class Homophily(Effect):
@@ -27,44 +23,25 @@ class Homophily(Effect):
     status = "observational"
     advice = "Log `user_country` with impressions or plays, for users of at least two countries, and items' `country`."
 
-    def __init__(self, state: State, settings: Settings) -> None:
-        super().__init__(state, settings)
-        self.countries = Countries(state)
-        self.catalogued(self.items.live())  # the mode may have been `off`
-
-    def catalogued(self, rows: Ints) -> None:
-        if "country" in self.items.columns:
-            self.items.column(COLUMN, np.uint8)[rows] = self.countries.codes(text_of(self.items, "country", rows))
-
     def observe(self, lesson: Lesson) -> None:
-        if COLUMN not in self.items.columns:
-            return
-        if (lists := lesson.lists) is not None and self._located(lists):
-            self._count_lists(lists, self._homes(lists), self.items.columns[COLUMN][lists.item_row])
-        if (plays := lesson.plays) is not None and self._located(plays):
-            self._count_plays(plays, self._homes(plays), self.items.columns[COLUMN][plays.item_row])
+        if (lists := lesson.lists) is not None and lists.has(HOME):
+            self._count_lists(lists, *self._countries_of(lists))
+        if (plays := lesson.plays) is not None and plays.has(HOME):
+            self._count_plays(plays, *self._countries_of(plays))
 
     def estimate(self) -> Estimate:
         if not self.begun("plays") and not self.begun("impressions"):
             return self.unidentified()
-        return Estimate(self.report(self._by_country("plays"), _over_chance).biases + self._countries())
+        return Estimate(self.report(self._by_country("plays"), _over_chance).biases + self._each_country())
 
-    def _located(self, events: Events) -> bool:
-        return events.has("user_country") or COLUMN in self.users.columns
-
-    def _homes(self, events: Events) -> Ints:
-        """Each event's `user_country`, or else the last one that its user gave."""
-        remembered = self.users.column(COLUMN, np.uint8)
-        if not events.has("user_country"):
-            return remembered[events.user_row].astype(np.intp)
-        given = self.countries.codes(events.frame["user_country"])
-        remembered[events.user_row[given > 0]] = given[given > 0]
-        return np.where(given > 0, given, remembered[events.user_row])
+    def _countries_of(self, events: Events) -> tuple[Ints, Ints]:
+        """Those of the users, and those of the items."""
+        return events.frame[HOME].to_numpy(), self.items.columns[COUNTRY].take(events.item_row)
 
     def _count_lists(self, lists: Lists, home: Ints, origin: Ints) -> None:
         origin = origin * lists.observed
         taken = np.add.reduceat(origin > 0, lists.starts[:-1], dtype=np.int32)
-        domestic = np.add.reduceat(origin == home.astype(np.uint8)[lists.list_of], lists.starts[:-1], dtype=np.int32)
+        domestic = np.add.reduceat(origin == np.repeat(home, lists.lengths), lists.starts[:-1], dtype=np.int32)
         self._add("impressions", lists, home > 0, [(home, taken), (home, domestic)])
 
     def _count_plays(self, plays: Plays, home: Ints, origin: Ints) -> None:
@@ -82,16 +59,16 @@ class Homophily(Effect):
             sums[:, :, column] += added
 
     def _by_country(self, part: str) -> Evidence:
-        rows = len(self.countries.names) + 1
+        rows = len(countries_in(self.state)) + 1
         evidence = self.evidence((rows, 3), part)
         if missing := rows - evidence.sums.shape[1]:
             self.state.arrays[f"{self.name}.{part}"] = np.pad(evidence.sums, ((0, 0), (0, missing), (0, 0)))
         return evidence
 
-    def _countries(self) -> list[Bias]:
+    def _each_country(self) -> list[Bias]:
         """For each country that has users: its items' share of plays at home over their share abroad."""
-        plays, names = self._by_country("plays").sums, self.countries.names
-        listed = self.items.columns[COLUMN][self.items.column("listed", bool)]
+        plays, names = self._by_country("plays").sums, countries_in(self.state)
+        listed = self.items.column(COUNTRY, np.uint8)[self.items.column("listed", bool)]
         stock = np.bincount(listed, minlength=len(names) + 1)
         catalogue = stock / max(stock[1:].sum(), 1)
         ratio, margin, played = jackknife(plays, lambda sums: _domestic_share(sums) / _share_abroad(sums))

@@ -29,4 +29,6 @@ def additions(edits: Events) -> Flags:
 
 def given(events: Events, column: str) -> Flags:
     """Which events have a value in this column."""
-    return events.frame[column].is_not_null().to_numpy() if events.has(column) else np.zeros(len(events), bool)
+    if (some := events.has(column)) and events.frame[column].has_nulls():
+        return events.frame[column].is_not_null().to_numpy()
+    return np.full(len(events), some)

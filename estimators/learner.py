@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.estimators import catalogue
+from unskew.estimators import catalogue, countries
 from unskew.estimators.arrays import Floats, Ints, Keys
 from unskew.estimators.estimator import Estimator, Parameters
 from unskew.estimators.lessons import Events, Lesson, Plays, Ratings
@@ -37,12 +37,15 @@ class Learner:
         rows = catalogue.enter(self.items, entries)
         self.items.column("id", TEXT)[rows] = entries["item_id"].to_list()
         self.items.column("named", bool)[rows] = True
+        countries.locate_items(self.state, self.items, rows)
         for estimator in self.estimators:
             estimator.catalogued(rows)
 
     def learn(self, lesson: Lesson) -> None:
         for events in lesson.parts():
             self._place(events)
+            if countries.COUNTRY in self.items.columns:
+                countries.locate_users(self.state, self.users, events)
             self.state.notes["time"] = max(self.state.notes.get("time", 0), int(events.time.max()))
         trust_in(lesson, self.state)
         self.model.learn(lesson, *self._correct(lesson))  # first, since it finds the scale of the ratings

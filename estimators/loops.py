@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -37,8 +37,7 @@ def prefetch(table: np.ndarray, row: int) -> None:
     _fetch(start + table.strides[0] - 1)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _fetch(_: Any, address: Any) -> Any:
+def _prefetch_instruction(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
         options = [ir.IntType(32)(value) for value in (0, 3, 1)]  # for reading, into every level, as data
@@ -46,3 +45,6 @@ def _fetch(_: Any, address: Any) -> Any:
         builder.call(get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [pointer, *options])
 
     return numba.void(address), generate
+
+
+_fetch: Any = intrinsic(_prefetch_instruction)

@@ -67,9 +67,11 @@ class Model(Estimator):
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """The fields of `formula.scores` for pairs of keys, as the model stands. Nothing is learnt or stored."""
-        user_rows, item_rows = self.users.find(users), self.items.find(items)
-        user_vectors = {signal.name: signal.user_vectors(user_rows) for signal in self._signals()}
-        return formula.scores(self.record(), user_vectors, self._item_vectors(item_rows))
+        user_rows, user_of = np.unique(self.users.find(users), return_inverse=True)
+        item_rows, item_of = np.unique(self.items.find(items), return_inverse=True)
+        user_vectors = {signal.name: signal.user_vectors(user_rows).take(user_of, 0) for signal in self._signals()}
+        item_vectors = {signal.name: signal.item_vectors(item_rows).take(item_of, 0) for signal in self._signals()}
+        return formula.scores(self.record(), user_vectors, item_vectors)
 
     def record(self) -> ModelRecord:
         """The model record, without its categories and tags."""
@@ -93,7 +95,7 @@ class Model(Estimator):
         return {"signals": signals}
 
     def item_fields(self, rows: Ints) -> list[pl.Series]:
-        model, vectors = self.record(), self._item_vectors(rows)
+        model, vectors = self.record(), {signal.name: signal.item_vectors(rows) for signal in self._signals()}
         if not vectors:
             return [pl.Series(name, [None] * len(rows), pl.Float32) for name in ("score", "raw_score", "uncertainty")]
         scores = formula.scores(model, {}, vectors)
@@ -116,9 +118,6 @@ class Model(Estimator):
 
     def _signals(self) -> list[Learnt]:
         return [signal for signal in (self.appeal, self.satisfaction, self.rating) if signal.exists]
-
-    def _item_vectors(self, rows: Ints) -> dict[str, Floats]:
-        return {signal.name: signal.item_vectors(rows) for signal in self._signals()}
 
     def _learn_choices(self, events: Events, strength: Floats) -> None:
         at = np.flatnonzero(strength > 0)

@@ -2,11 +2,10 @@
 
 import numpy as np
 import orjson
-import polars as pl
 
 from unskew.estimators.arrays import Floats, Ints, compiled
-from unskew.estimators.catalogue import text_of
-from unskew.estimators.keys import SEPARATOR, keys_of
+from unskew.estimators.catalogue import first_names
+from unskew.estimators.keys import keys_of
 from unskew.estimators.model.factors import LEVEL, VARIANCE, Side, scatter
 from unskew.estimators.rows import TEXT, Rows
 from unskew.estimators.state import State
@@ -35,23 +34,16 @@ def note_tags(state: State, items: Rows, rows: Ints) -> None:
     if not present:
         return
     rows = np.unique(rows)
-    parts = [
-        pl.DataFrame({"row": rows, "name": text_of(items, field, rows).str.split(SEPARATOR)})
-        .explode("name", empty_as_null=False)
-        .filter(pl.col("name") != "")
-        .with_columns(name=f"{field}:" + pl.col("name"))
-        for field in present
-    ]
-    named = pl.concat(parts).unique(maintain_order=True).with_columns(place=pl.int_range(pl.len()).over("row"))
-    named = named.filter(pl.col("place") < MOST_EACH)
-    keys = keys_of(named["name"]).astype(np.uint32) | np.uint32(1 << 31)
+    named = first_names(items, present, rows, MOST_EACH)
+    names = named["field"] + ":" + named["name"]
+    keys = keys_of(names).astype(np.uint32) | np.uint32(1 << 31)
     column = items.column(COLUMN, np.uint32, MOST_EACH)
     column[rows] = 0
     column[named["row"].to_numpy(), named["place"].to_numpy()] = keys
     distinct, first = np.unique(keys, return_index=True)
     tags = tag_table(state)
     tag_rows = tags.touch(distinct.astype(np.uint64))
-    tags.column("name", TEXT)[tag_rows] = named["name"].gather(first).to_list()
+    tags.column("name", TEXT)[tag_rows] = names.gather(first).to_list()
 
 
 class Prior:

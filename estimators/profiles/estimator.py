@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from unskew.estimators.arrays import Flags, Ints
-from unskew.estimators.catalogue import text_of
-from unskew.estimators.countries import Countries
+from unskew.estimators.catalogue import names_of, note
+from unskew.estimators.countries import COUNTRY, countries_in
 from unskew.estimators.estimator import Estimator
 from unskew.estimators.interactions import additions, given, interactions
-from unskew.estimators.keys import SEPARATOR
 from unskew.estimators.lessons import Events, Lesson
 from unskew.estimators.profiles.mix import Mix
 from unskew.estimators.profiles.playlist import Playlist
@@ -18,7 +17,7 @@ from unskew.estimators.profiles.share import Share
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
 
-FLAGGED, COUNTRY, DELISTED = "profiles.flagged", "profiles.country", "profiles.delisted"
+FLAGGED, DELISTED = "profiles.flagged", "profiles.delisted"
 Chosen = Sequence[tuple[Events, Flags]]
 
 
@@ -32,28 +31,25 @@ class Profiles(Estimator):
         self._mix, self._playlist = Mix(state, self.users, self.items), Playlist(self.users, self.items)
         self._exposure = Share(self.users, "profiles.exposure", memory=100, least=50)
         self._domestic = Share(self.users, "profiles.domestic", memory=200, least=0)
-        self._countries = Countries(state)
         self._flag(self.items.live())  # the flags that count may have changed
 
     def catalogued(self, rows: Ints) -> None:
         self._flag(rows)
         self._mix.catalogued(rows)
-        if "country" in self.items.columns:
-            self._note(COUNTRY, rows, self._countries.codes(text_of(self.items, "country", rows)).astype(np.uint8))
-        self._note(DELISTED, rows, ~self.items.column("listed", bool)[rows])
+        note(self.items, DELISTED, rows, ~self.items.column("listed", bool)[rows])
 
     def observe(self, lesson: Lesson) -> None:
         if self._mix.is_wanted or COUNTRY in self.items.columns:
             users, items = _in_order(_interactions(lesson))
             self._mix.observe(users, items)
-            self._observe_countries(lesson, users, items)
+            self._observe_countries(users, items)
         if FLAGGED in self.items.columns:
             self._observe_exposure(lesson)
         self._observe_playlists(lesson)
 
     def item_fields(self, rows: Ints) -> list[pl.Series]:
         columns = self.items.columns
-        fields = [self._names(name, rows) for name in ("categories", "tags", "flags") if name in columns]
+        fields = [names_of(self.items, name, rows) for name in ("categories", "tags", "flags") if name in columns]
         if COUNTRY in columns:
             fields.append(self._country(columns[COUNTRY][rows]))
         marks = {"flagged": FLAGGED, "delisted": DELISTED}
@@ -70,27 +66,13 @@ class Profiles(Estimator):
         if "flags" in self.items.columns:
             counted, featured = self.settings.serving.flags, self.settings.effects.halo.flag
             counts = pl.element().is_in(counted) if counted else pl.element().ne_missing(featured)
-            self._note(
-                FLAGGED, rows, self._names("flags", rows).list.eval(counts).list.any().fill_null(False).to_numpy()
-            )
-
-    def _note(self, column: str, rows: Ints, values: np.ndarray) -> None:
-        if column in self.items.columns or values.any():
-            self.items.column(column, values.dtype)[rows] = values
-
-    def _names(self, field: str, rows: Ints) -> pl.Series:
-        return text_of(self.items, field, rows).replace("", None).str.split(SEPARATOR)
+            flags = names_of(self.items, "flags", rows)
+            note(self.items, FLAGGED, rows, flags.list.eval(counts).list.any().fill_null(False).to_numpy())
 
     def _country(self, codes: Ints) -> pl.Series:
-        return pl.Series("country", [None, *self._countries.names], pl.String).gather(codes)
+        return pl.Series("country", [None, *countries_in(self.state)], pl.String).gather(codes)
 
-    def _observe_countries(self, lesson: Lesson, users: Ints, items: Ints) -> None:
-        if COUNTRY not in self.items.columns:
-            return
-        for events in lesson.parts():
-            if events.has("user_country"):
-                codes = self._countries.codes(events.frame["user_country"])
-                self.users.column(COUNTRY, np.uint8)[events.user_row[codes > 0]] = codes[codes > 0]
+    def _observe_countries(self, users: Ints, items: Ints) -> None:
         if COUNTRY in self.users.columns:
             home, origin = self.users.columns[COUNTRY][users], self.items.columns[COUNTRY][items]
             known = (home > 0) & (origin > 0)

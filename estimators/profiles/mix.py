@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Floats, Ints, compiled
-from unskew.estimators.catalogue import text_of
-from unskew.estimators.keys import SEPARATOR, keys_of
+from unskew.estimators.arrays import Floats, Ints
+from unskew.estimators.catalogue import first_names
+from unskew.estimators.keys import keys_of
+from unskew.estimators.loops import inlined, tight_loop
 from unskew.estimators.profiles.share import rounded
 from unskew.estimators.rows import TEXT, Rows
 from unskew.estimators.state import State
@@ -31,14 +32,7 @@ class Mix:
         if "categories" not in self._items.columns:
             return
         rows = np.unique(rows)
-        named = (
-            pl.DataFrame({"row": rows, "name": text_of(self._items, "categories", rows).str.split(SEPARATOR)})
-            .explode("name", empty_as_null=False)
-            .filter(pl.col("name") != "")
-            .unique(maintain_order=True)
-            .with_columns(place=pl.int_range(pl.len()).over("row"))
-            .filter(pl.col("place") < PER_ITEM)
-        )
+        named = first_names(self._items, ["categories"], rows, PER_ITEM)
         if named.height or self.is_wanted:
             column = self._items.column(CODES, np.uint16, PER_ITEM)
             column[rows] = 0
@@ -46,12 +40,12 @@ class Mix:
 
     def observe(self, users: Ints, items: Ints) -> None:
         if self.is_wanted and len(users):
-            _take_in(users, self._items.columns[CODES][items], *self._columns())
+            _take_in(users, self._items.columns[CODES].take(items, axis=0), *self._columns())
 
     def fields(self, rows: Ints) -> list[pl.Series]:
         if CODES not in self._users.columns:
             return []
-        codes, shares, history = (column[rows] for column in self._columns())
+        codes, shares, history = (column.take(rows, axis=0) for column in self._columns())
         order = np.argsort(WHOLE - shares, axis=1, kind="stable")
         percents = (np.take_along_axis(shares, order, 1) * np.float32(100 / WHOLE)).round().astype(np.uint8)
         table, lengths = self._table(), np.count_nonzero(percents, axis=1)
@@ -94,31 +88,37 @@ def first_of(flat: pl.Series, lengths: Ints) -> pl.Series:
     return lists.select(pl.col(flat.name).list.head("length")).to_series()
 
 
-@compiled
+@tight_loop
 def _take_in(users: Ints, taken: np.ndarray, codes: np.ndarray, shares: np.ndarray, history: Floats) -> None:
+    """`overlap` is the user's share of the item's categories before it. Its mean is the mix's concentration."""
     for at, user in enumerate(users):
-        count = 0
+        count = held = 0
         for code in taken[at]:
-            count += code > 0
+            if code:
+                count += 1
+                for place in range(PER_USER):
+                    held += (code == codes[user, place]) * shares[user, place]
         if not count:
             continue
-        earlier = history[user, COUNT]
-        history[user, COUNT], rate, overlap = min(earlier + 1, MEMORY), 1 / min(earlier + 1, MEMORY), 0.0
-        for place in range(PER_USER):
-            for code in taken[at]:
-                overlap += (code == codes[user, place]) * shares[user, place] / (WHOLE * count)
-            shares[user, place] = int(shares[user, place] * (1 - rate) + 0.5)
+        earlier, overlap = history[user, COUNT], held / (WHOLE * count)
+        history[user, COUNT], rate = min(earlier + 1, MEMORY), 1 / min(earlier + 1, MEMORY)
         if earlier:
             history[user, LATELY] += (overlap - history[user, LATELY]) / min(earlier, RECENT)
             history[user, USUALLY] += (overlap - history[user, USUALLY]) / earlier
+        for place in range(PER_USER):
+            shares[user, place] = int(shares[user, place] * (1 - rate) + 0.5)
         for code in taken[at]:
             if code:
-                chosen = 0
-                for place in range(PER_USER):
-                    if codes[user, place] == code:
-                        chosen = place
-                        break
-                    if shares[user, place] < shares[user, chosen]:
-                        chosen = place
-                held = shares[user, chosen] * (codes[user, chosen] == code)
-                codes[user, chosen], shares[user, chosen] = code, min(held + int(WHOLE * rate / count), WHOLE)
+                _add_share(codes[user], shares[user], code, int(WHOLE * rate / count))
+
+
+@inlined
+def _add_share(codes: np.ndarray, shares: np.ndarray, code: int, share: int) -> None:
+    chosen = 0
+    for place in range(PER_USER):
+        if codes[place] == code:
+            chosen = place
+            break
+        if shares[place] < shares[chosen]:
+            chosen = place
+    codes[chosen], shares[chosen] = code, min(shares[chosen] * (codes[chosen] == code) + share, WHOLE)

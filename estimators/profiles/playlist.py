@@ -26,7 +26,7 @@ class Playlist:
     def fields(self, rows: Ints) -> list[pl.Series]:
         if COLUMN not in self.users.columns:
             return []
-        tracks = self.items.find(self.users.columns[COLUMN][rows].ravel()).reshape(-1, TRACKS)
+        tracks = self.items.find(self.users.columns[COLUMN].take(rows, axis=0).ravel()).reshape(-1, TRACKS)
         tracks = np.take_along_axis(tracks, np.argsort(tracks < 0, axis=1, kind="stable"), 1)
         distinct, places = np.unique(tracks.ravel(), return_inverse=True)
         ids = text_of(self.items, "id", distinct).gather(places).alias("playlist")
