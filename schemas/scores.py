@@ -13,6 +13,7 @@ SIGNALS = ("appeal", "satisfaction", "rating")
 MODEL_KEY, ITEM_PREFIX, USER_PREFIX = "model", "item:", "user:"
 
 Vector = list[float]
+BySignal = dict[str, tuple[float, ...]]  # as lists, a million of them would keep a reader's garbage collector busy
 Link = Literal["logistic", "identity"]
 
 
@@ -36,12 +37,12 @@ class ItemRecord(Record, kw_only=True):
     rating: float | None = None
     clickbait: bool = False
     popularity: float | None = None
-    vectors: dict[str, Vector] | None = None
+    vectors: BySignal | None = None
 
 
 class UserRecord(Record, kw_only=True):
     user_id: str
-    vectors: dict[str, Vector] | None = None
+    vectors: BySignal | None = None
 
 
 class Head(msgspec.Struct):

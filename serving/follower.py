@@ -49,6 +49,7 @@ class Follower(Generic[Copy]):
         self.published_at: float | None = None  # of the last record, in epoch seconds
         self._synced_at: float | None = None
         self._quiet_until = 0.0  # a problem that `wait` is about to raise need not be logged as well
+        self._awaited_at = 0.0  # the thread checks anew at once for a caller of `wait`
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"follow {self.topic}", daemon=True)
         self._thread.start()
@@ -70,7 +71,7 @@ class Follower(Generic[Copy]):
 
     def wait(self, timeout_s: float = 600, patience_s: float = 0) -> Copy:
         """The copy, once it holds all that was committed before this call. Bears with problems for `patience_s`."""
-        start = time.monotonic()
+        start = self._awaited_at = time.monotonic()
         while self._synced_at is None or self._synced_at < start:
             waited = time.monotonic() - start
             if not self.is_running or (self.problem and waited >= patience_s) or waited >= timeout_s:
@@ -137,7 +138,7 @@ class Follower(Generic[Copy]):
                     heard_at = time.monotonic()
             else:
                 self.copy, self._synced_at = copy, asked_at
-            while time.monotonic() - asked_at < CHECK_S and not self._stop.is_set():
+            while time.monotonic() - asked_at < CHECK_S and self._awaited_at < asked_at and not self._stop.is_set():
                 self._poll(consumer, copy)
 
     def _poll(self, consumer: KafkaConsumer, copy: Copy) -> bool:

@@ -11,9 +11,9 @@ from unskew.estimators import formula
 from unskew.estimators.formula import Array
 from unskew.schemas.policies import Measure
 from unskew.schemas.profiles import Item, Profile, User
-from unskew.schemas.scores import ModelRecord
+from unskew.schemas.scores import BySignal, ModelRecord
 from unskew.serving.index import Id, Ints
-from unskew.serving.vectors import Vectors
+from unskew.serving.vectors import Rows, Vectors
 
 FACTS = (*get_args(Measure), "flagged", "available")
 Names = tuple[str, ...]
@@ -36,6 +36,11 @@ def _traits(item: Item) -> Traits:
     return Traits(item.item_id, _names(item.categories), _names(item.tags), item.country and sys.intern(item.country))
 
 
+def _vectors(item: Item) -> BySignal:
+    shares = (item.popularity or 0, item.popularity_users or 0, item.popularity_recent or 0)
+    return (item.vectors or {}) | {"facts": (*shares, item.flagged, not item.delisted)}
+
+
 class Generation:
     def __init__(self) -> None:
         self.model = ModelRecord()
@@ -44,17 +49,9 @@ class Generation:
 
     def put_items(self, items: list[Item]) -> None:
         ids = [item.item_id for item in items]
-        facts = [
-            [i.popularity or 0, i.popularity_users or 0, i.popularity_recent or 0, i.flagged, not i.delisted]
-            for i in items
-        ]
-        self._totals -= self._facts(self.items.find(ids)).sum(axis=0, dtype=float)
-        self.items.put(
-            ids,
-            [(item.vectors or {}) | {"facts": fact} for item, fact in zip(items, facts, strict=True)],
-            [_traits(item) for item in items],
-        )
-        self._totals += np.array(facts, np.float32).sum(axis=0, dtype=float)
+        self._totals -= self._sums(ids)
+        self.items.put(ids, list(map(_vectors, items)), list(map(_traits, items)))
+        self._totals += self._sums(ids)
 
     def put_users(self, users: list[User]) -> None:
         # Packed, a profile takes a sixth of the memory of its Python objects.
@@ -62,7 +59,7 @@ class Generation:
         self.users.put([user.user_id for user in users], [user.vectors or {} for user in users], packed)
 
     def remove(self, item_ids: list[str], user_ids: list[str]) -> None:
-        self._totals -= self._facts(self.items.find(item_ids)).sum(axis=0, dtype=float)
+        self._totals -= self._sums(item_ids)
         self.items.remove(item_ids)
         self.users.remove(user_ids)
 
@@ -80,16 +77,16 @@ class Generation:
         """Those of these rows that hold an item that is not delisted."""
         return items[self.fact("available", items) > 0]
 
-    def fact(self, name: str, items: Ints) -> Array:
-        return self._facts(items)[:, FACTS.index(name)]
+    def fact(self, name: str, items: Rows) -> Array:
+        return self._facts()[items, FACTS.index(name)]
 
     def mean(self, fact: str) -> float:
         return float(self._totals[FACTS.index(fact)]) / max(len(self.items), 1)
 
-    def score(self, user: int, items: Ints) -> Array:
+    def score(self, user: int, items: Rows) -> Array:
         """NaN while the model has learnt nothing."""
         if not self.model.signals:
-            return np.full(len(items), np.nan)
+            return np.full(len(self.items.block(items)), np.nan)
         return formula.score(self.model, self.user_vectors(user), self.item_vectors(items))
 
     def scores(self, users: int | Ints, items: Ints) -> dict[str, Array]:
@@ -97,8 +94,8 @@ class Generation:
         found = formula.scores(self.model, self.user_vectors(users), self.item_vectors(items))
         return {name: found[name] if name in found else np.full(len(items), np.nan) for name in formula.FIELDS}
 
-    def item_vectors(self, items: Ints) -> dict[str, Array]:
-        block = self.items.matrix.take(items, axis=0).astype(np.float64)
+    def item_vectors(self, items: Rows) -> dict[str, Array]:
+        block = self.items.block(items).astype(np.float64)
         return {
             name: self.items.part(block, name, len(signal.head.item) + len(signal.head.taste))[1]
             for name, signal in self.model.signals.items()
@@ -114,5 +111,8 @@ class Generation:
                 vectors[name] = vector
         return vectors
 
-    def _facts(self, items: Ints) -> Array:
-        return self.items.part(self.items.matrix, "facts", len(FACTS))[1][items]
+    def _facts(self) -> Array:
+        return self.items.part(self.items.matrix, "facts", len(FACTS))[1]
+
+    def _sums(self, item_ids: list[str]) -> Array:
+        return np.asarray(self._facts()[self.items.find(item_ids)].sum(axis=0, dtype=float))

@@ -13,6 +13,7 @@ from unskew.schemas.profiles import Profile
 from unskew.serving.generation import Generation
 from unskew.serving.index import Id, Ints
 from unskew.serving.policies import amplification, anchors, calibration, exploration, popularity
+from unskew.serving.vectors import Rows
 
 EDGE = 0.02  # keeps the logit of a rating or a satisfaction at either end of its scale from dwarfing all policies
 
@@ -45,7 +46,7 @@ class Ranker:
             ranking.kl = self._divergences(rows[plain], ranking.items, policies.calibration)
         return ranking
 
-    def merits(self, rows: Ints, scores: Array) -> Array:
+    def merits(self, rows: Rows, scores: Array) -> Array:
         """The logits after the policies that judge each item alone. Minus infinity for an item that is removed."""
         merits = self._logits(scores)
         if policy := self._policies.popularity:
@@ -96,6 +97,12 @@ class Ranker:
             allowed &= self._generation.fact("flagged", rows) == 0
         scores = listed(self._generation.score(self._user, rows))
         return [Ranked(ids[at], scores[at], anchor=True) for at in np.flatnonzero(allowed)]
+
+
+def ranks_of(scores: Array) -> Ints:
+    """From 1 for the highest. Equal scores share a rank."""
+    _, place, counts = np.unique(-scores, return_inverse=True, return_counts=True)
+    return np.asarray((1 + np.cumsum(counts) - counts)[place])
 
 
 def listed(values: Array) -> list[float | None]:

@@ -23,7 +23,7 @@ from unskew.serving.ranking import Ranker
 from unskew.serving.store import Store
 
 CAUGHT_UP_S = 10
-ITEMS_AT_ONCE = 4096
+ITEMS_AT_ONCE = 8192
 NO_POLICIES = Policies()
 Chosen = Policies | Mapping[str, Any] | None
 
@@ -117,11 +117,12 @@ class Reader:
         best, merits = np.zeros(0, np.intp), np.zeros(0)
         for start in range(1, generation.items.end, ITEMS_AT_ONCE):
             with store.lock:  # taken anew for each part, so that other requests wait for one part only
-                rows = generation.available(np.arange(start, min(start + ITEMS_AT_ONCE, generation.items.end)))
+                rows = slice(start, min(start + ITEMS_AT_ONCE, generation.items.end))
                 scores = generation.score(generation.user(user_id), rows)
                 found = Ranker(generation, user_id, policies).merits(rows, scores)
-            better = found > (merits[-1] if len(merits) == wanted else -np.inf)
-            best, merits = np.concatenate([best, rows[better]]), np.concatenate([merits, found[better]])
+                bar = merits[-1] if len(merits) == wanted else -np.inf
+                better = generation.available(start + np.flatnonzero(found > bar))
+            best, merits = np.concatenate([best, better]), np.concatenate([merits, found[better - start]])
             order = np.argsort(-merits, kind="stable")[:wanted]
             best, merits = best[order], merits[order]
         with store.lock:

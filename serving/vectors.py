@@ -1,15 +1,17 @@
 """Vectors by id, in one matrix, so that a million cost little more than their numbers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from unskew.estimators.formula import Array
-from unskew.schemas.scores import Vector
 from unskew.serving.index import Id, Index, Ints, hashes_of
+
+Vector = Sequence[float]
+Rows = Ints | slice
 
 
 class Vectors:
@@ -33,6 +35,9 @@ class Vectors:
     def find(self, ids: Sequence[Id]) -> Ints:
         return self._index.find(hashes_of(ids))
 
+    def block(self, rows: Rows) -> Array:
+        return self.matrix[rows] if isinstance(rows, slice) else self.matrix.take(rows, axis=0)
+
     def part(self, block: Array, name: str, width: int) -> tuple[Array, Array]:
         """From rows of the matrix: whether each has this vector, and the vectors, which are zeros where it has not."""
         start = self._starts.get((name, width))
@@ -40,7 +45,7 @@ class Vectors:
             block, start = np.zeros((*block.shape[:-1], 1 + width), np.float32), 0
         return block[..., start], block[..., start + 1 : start + 1 + width]
 
-    def put(self, ids: Sequence[str], vectors: Sequence[dict[str, Vector]], details: Sequence[Any]) -> None:
+    def put(self, ids: Sequence[str], vectors: Sequence[Mapping[str, Vector]], details: Sequence[Any]) -> None:
         """Replaces all that is held for these distinct ids."""
         layouts: dict[tuple[str, int], dict[int, Vector]] = defaultdict(dict)
         for at, named in enumerate(vectors):
