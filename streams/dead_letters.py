@@ -4,34 +4,32 @@ import base64
 from collections.abc import Iterable, Iterator
 
 import msgspec
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 
 from unskew.agents.mapping import input_topics, topic_of
 from unskew.schemas.dead_letters import DeadLetter
+from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
+from unskew.streams.sampling import new_consumer, records_between
 from unskew.streams.sending import Message
-from unskew.streams.topics import ensure_topics
+from unskew.streams.topics import admin_client, describe
 
 Keyed = tuple[bytes | None, DeadLetter]
+_decode = msgspec.json.Decoder(DeadLetter).decode
 
 
 def read_dead_letters(settings: Settings) -> Iterator[Keyed]:
     """Those that are there now, and none that arrive meanwhile."""
     topic = settings.topic("dead_letters")
-    partitions = [TopicPartition(topic, number) for number in range(ensure_topics(settings)[topic].partitions)]
-    consumer = KafkaConsumer(
-        **settings.client_options(), isolation_level="read_committed", auto_offset_reset="earliest"
-    )
-    try:
-        consumer.assign(partitions)
-        ends = consumer.end_offsets(partitions)
-        while any(consumer.position(partition) < end for partition, end in ends.items()):
-            for partition, records in consumer.poll(100, max_records=10_000).items():
-                for record in records:
-                    if record.offset < ends[partition]:
-                        yield record.key, msgspec.json.decode(record.value, type=DeadLetter)
-    finally:
-        consumer.close()
+    with admin_client(settings) as admin:
+        if topic not in (topics := describe(admin, [topic])):
+            raise UnskewError(f"Kafka at {settings.brokers} has no topic {topic}: start a worker, which creates it")
+    partitions = [TopicPartition(topic, number) for number in range(topics[topic].partitions)]
+    with new_consumer(settings) as consumer:
+        starts = consumer.beginning_offsets(partitions)
+        for partition, end in consumer.end_offsets(partitions).items():
+            for record in records_between(consumer, partition, starts[partition], end):
+                yield record.key, _decode(record.value)
 
 
 def events_of(letters: Iterable[Keyed], settings: Settings) -> Iterator[Message]:

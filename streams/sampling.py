@@ -1,11 +1,13 @@
-"""Reads the latest records of the input topics. It joins no group and creates no topic, so it disturbs nothing."""
+"""Reads a stretch of a topic, or the latest records of the inputs. It joins no group and creates no topic."""
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError
 
 from unskew.agents.mapping import input_topics, source_of
 from unskew.agents.route import Intake
@@ -22,19 +24,14 @@ def latest_intakes(settings: Settings, most: int) -> list[Intake]:
     with admin_client(settings) as admin:
         topics = describe(admin, present) if (present := kinds.keys() & admin.list_topics()) else {}
     partitions = [TopicPartition(name, number) for name in sorted(topics) for number in range(topics[name].partitions)]
-    joined = {name for name in topics if {"impressions", "plays"} & set(kinds[name])}
-    consumer = KafkaConsumer(
-        **settings.client_options(), isolation_level="read_committed", auto_offset_reset="earliest"
-    )
-    try:
+    joined = joined_topics(settings)
+    with new_consumer(settings) as consumer:
         firsts, sampled, since = consumer.beginning_offsets(partitions), {}, -1
         for partition, end in consumer.end_offsets(partitions).items():
             start = max(firsts[partition], end - max(1, most // topics[partition.topic].partitions))
             records = sampled[partition] = list(records_between(consumer, partition, start, end))
             if records and start > firsts[partition] and partition.topic in joined:
                 since = max(since, records[0].timestamp)
-    finally:
-        consumer.close()
     recent = {at: [r for r in sampled[at] if at.topic not in joined or r.timestamp >= since] for at in partitions}
     if not any(recent.values()):
         raise UnskewError(f"found no record in {', '.join(kinds)} at {settings.brokers}")
@@ -49,6 +46,21 @@ def latest_intakes(settings: Settings, most: int) -> list[Intake]:
         for at, records in recent.items()
         if records
     ]
+
+
+def joined_topics(settings: Settings) -> list[str]:
+    """The input topics that can carry lists or plays."""
+    return [name for name, kinds in input_topics(settings).items() if {"impressions", "plays"} & set(kinds)]
+
+
+@contextmanager
+def new_consumer(settings: Settings) -> Iterator[KafkaConsumer]:
+    try:
+        options = settings.client_options()
+        with KafkaConsumer(**options, isolation_level="read_committed", auto_offset_reset="earliest") as consumer:
+            yield consumer
+    except KafkaError as error:
+        raise UnskewError(f"Kafka at {settings.brokers} failed: {error}") from error
 
 
 def records_between(consumer: KafkaConsumer, partition: TopicPartition, start: int, end: int) -> Iterator[Any]:

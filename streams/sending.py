@@ -1,11 +1,13 @@
 """Streams events to the input topics."""
 
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from unskew.agents.blocks import Block
@@ -14,16 +16,17 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import MAX_EVENT_BYTES
 from unskew.schemas.settings import Settings
 from unskew.streams.files.merging import records_by_time
-from unskew.streams.topics import ensure_topics, source_name
+from unskew.streams.sampling import joined_topics, new_consumer
+from unskew.streams.topics import COMPACTED, ensure_topics, source_name, wanted_topics
 
 Message = tuple[str, bytes | None, bytes]  # topic, key, value
+MOST_UNCONFIRMED = 20_000  # the producer has no bound of its own, and would hold all that a slow broker had not taken
 
 
 def send_folder(
     folder: Path, settings: Settings, close: bool = True, on_sent: Callable[[int], object] = int
 ) -> Counter[str]:
     """Sends a folder's events in the order in which they happened. Malformed ones go too, and become dead letters."""
-
     list_topics = [topic for topic, kinds in input_topics(settings).items() if "impressions" in kinds]
     last_list: list[int] = []
 
@@ -42,43 +45,42 @@ def send_folder(
 
 def send(messages: Iterable[Message], settings: Settings) -> Counter[str]:
     """Returns how many went to each topic, once the broker has them all."""
-    sent, failures = Counter[str](), list[Exception]()
-    producer = new_producer(settings)
+    sent, unsent = Counter[str](), _acceptable(messages, settings)
     try:
-        for topic, key, value in messages:
-            # An event too large for the broker would stop the rest. Cut short, it is still a dead letter for its size.
-            producer.send(topic, value[: 2 * MAX_EVENT_BYTES], key).add_errback(failures.append)
-            sent[topic] += 1
-            if failures:
-                break
-        producer.flush()
+        with new_producer(settings) as producer:
+            while batch := list(islice(unsent, MOST_UNCONFIRMED)):
+                sent.update(topic for topic, _, _ in batch)
+                futures = [producer.send(topic, value, key) for topic, key, value in batch]
+                producer.flush()
+                for future in futures:
+                    future.get()
     except KafkaError as error:
-        failures.append(error)
-    finally:
-        producer.close()
-    if failures:
         caught = sent.total() < 0.8 * settings.memory.recent_events
         advice = (
             "It is safe to send them all again today" if caught else "Too many went for a repeat of all to be caught"
         )
-        raise UnskewError(f"Kafka refused an event after about {sent.total():,}: {failures[0]}. {advice}")
+        raise UnskewError(f"Kafka refused one of the first {sent.total():,} events: {error}. {advice}") from error
     return sent
+
+
+def _acceptable(messages: Iterable[Message], settings: Settings) -> Iterator[Message]:
+    """The broker would refuse a huge record, or a catalogue entry with no key, and its neighbours along with it."""
+    compacted = {topic for topic, (_, config) in wanted_topics(settings).items() if config == COMPACTED}
+    for topic, key, value in messages:
+        if key is None and topic in compacted:
+            key = b"malformed:%08x" % zlib.crc32(value)
+        yield topic, key, value[: 2 * MAX_EVENT_BYTES]
 
 
 def close_open_lists(settings: Settings, through: int | None = None) -> None:
     """Says that no more plays are coming for the lists up to a time. The mark lapses if any list or play follows it."""
-    topics = ensure_topics(settings)
-    joined = [name for name, kinds in input_topics(settings).items() if {"impressions", "plays"} & set(kinds)]
+    topics, joined = ensure_topics(settings), joined_topics(settings)
     sources = [TopicPartition(name, number) for name in joined for number in range(topics[name].partitions)]
-    consumer, producer = KafkaConsumer(**settings.client_options()), new_producer(settings)
-    try:
+    with new_consumer(settings) as consumer, new_producer(settings) as producer:
         ends = {source_name(*source): offset for source, offset in consumer.end_offsets(sources).items()}
         ((_, mark),) = Block("end", note={"positions": ends, "through": through}).pieces()
         for number in range(settings.partitions):
             producer.send(settings.topic("events"), mark, partition=number).get()
-    finally:
-        producer.close()
-        consumer.close()
 
 
 def new_producer(settings: Settings) -> KafkaProducer:
