@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import msgspec
 
+from unskew.schemas.errors import UnskewError
 from unskew.schemas.scores import ITEM_PREFIX
-from unskew.serving.follower import Latest, Pair
+from unskew.serving.follower import Pair
 
 
 class Listed(msgspec.Struct, gc=False):
@@ -17,11 +18,24 @@ class Listed(msgspec.Struct, gc=False):
     popularity: float | None = None
 
 
-class Items(Latest):
-    """Decoded only when asked for, because most records are replaced before anyone looks."""
+_decode = msgspec.json.Decoder(Listed).decode
+
+
+class Items:
+    """Decoded as they come, so that a page of a large catalogue is quick, and its vectors are not kept."""
+
+    def __init__(self) -> None:
+        self._listed: dict[str, Listed] = {}
 
     def apply(self, records: Iterable[Pair]) -> None:
-        super().apply(pair for pair in records if pair[0].startswith(ITEM_PREFIX))
+        for key, value in records:
+            if value is None:
+                self._listed.pop(key, None)
+            elif key.startswith(ITEM_PREFIX):
+                try:
+                    self._listed[key] = _decode(value)
+                except ValueError as error:
+                    raise UnskewError(f"the record {key!r} is unreadable: {error}") from None
 
     def listed(self) -> list[Listed]:
-        return list(map(msgspec.json.Decoder(Listed).decode, self.copy().values()))
+        return list(self._listed.values())

@@ -10,6 +10,7 @@ from unskew.serving import wording
 from unskew.serving.dashboard.charts import Chart
 from unskew.serving.dashboard.items import Listed
 from unskew.serving.overview import Overview
+from unskew.serving.ranking import ranks_of
 
 MOVERS = 6
 TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
@@ -62,10 +63,8 @@ def popularity_chart(items: Sequence[Listed]) -> Chart | None:
 def movers(items: Sequence[Listed]) -> dict[str, list[tuple[Listed, int, int]]]:
     """The items whose rank changes by the largest factor: 40th to 4th matters more than 900th to 800th."""
     scored = [item for item in items if item.score is not None and item.raw_score is not None]
-    raw, debiased = (
-        1 + np.searchsorted(np.sort(negated), negated)
-        for negated in (-np.array([item.raw_score for item in scored]), -np.array([item.score for item in scored]))
-    )
+    raw = ranks_of(np.array([item.raw_score for item in scored]))
+    debiased = ranks_of(np.array([item.score for item in scored]))
     rise = np.log(raw / debiased)
     return {
         title: [(scored[n], raw[n], debiased[n]) for n in np.argsort(-change, kind="stable")[:MOVERS] if change[n] > 0]

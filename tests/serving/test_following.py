@@ -11,6 +11,7 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.serving import follower, reader
 from unskew.serving.biases import read_biases
+from unskew.serving.dashboard.items import Items
 from unskew.serving.reader import NotReadyError, Reader
 
 
@@ -129,3 +130,10 @@ def test_reads_the_current_biases(broker):
     topic = Topic(broker, "biases").create()
     topic.publish(*((bias.key, msgspec.json.encode(bias)) for bias in (old, gone, new)), gone.key)
     assert read_biases(topic.settings) == [new]
+
+
+def test_the_dashboards_items_pass_over_an_unreadable_record(broker):
+    records = item("gone", 1), ("item:junk", b"{not json"), user("ann"), item("a", 1, score=0.5), "item:gone"
+    topic = Topic(broker).create().publish(*records)
+    with follower.Follower(topic.settings, "scores", Items) as following:
+        assert [(each.item_id, each.score) for each in following.wait().listed()] == [("a", 0.5)]
