@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from unskew.cli.options import Config
-from unskew.cli.replay import Logs
+from unskew.cli.options import Config, Logs
 from unskew.schemas.errors import UnskewError
 
 CUTOVER = "An ISO 8601 time: earlier events come from the files, the others from Kafka. Default: where the files end."

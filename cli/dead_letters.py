@@ -1,4 +1,4 @@
-"""`unskew dead-letters`"""
+"""`unskew dead-letters`."""
 
 from typing import Annotated
 

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from unskew.cli.options import Config
+from unskew.cli.options import Config, Logs
 from unskew.schemas.errors import UnskewError
 
 REPORT = Path("evaluation.html")
 
 
 def evaluate(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="A folder of event files.")],
+    source: Logs,
     out: Annotated[Path, typer.Option(help="The HTML report, or a folder for evaluation.html.")] = REPORT,
     json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON, in place of the tables.")] = False,
     config: Config = None,

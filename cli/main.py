@@ -1,5 +1,7 @@
 """The `unskew` command. Subcommands import what is heavy inside their function, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -46,6 +48,15 @@ for command in (
     dead_letters.dead_letters,
 ):
     app.command()(command)
+
+
+@app.callback()
+def _collect_seldom(context: typer.Context) -> None:
+    # The collector would go through the libraries' objects as they load, with each batch of records and again at exit:
+    # a fifth of a small replay, and half of `send`. Rare collections are long ones, which a request should not meet.
+    if context.invoked_subcommand != "serve":
+        gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def main() -> None:

@@ -1,17 +1,14 @@
 """`unskew replay`."""
 
-import atexit
-import gc
 import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from unskew.cli.options import Config
+from unskew.cli.options import Config, Logs
 from unskew.schemas.errors import UnskewError
 
-Logs = Annotated[Path, typer.Argument(metavar="IN", help="A folder of event files, or one file.")]
 MOST_CORES = 4  # past this, decoding is no longer what takes the time
 
 
@@ -23,10 +20,6 @@ def replay(
     config: Config = None,
 ) -> None:
     """Run the pipeline on files, with no broker. If it is interrupted, the same command resumes it."""
-    # Collecting among the libraries' objects, as they load and again at exit, would be a fifth of a small replay.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-
     import orjson
     from rich.console import Console
 

@@ -1,12 +1,11 @@
 """`unskew scores`."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from unskew.cli.options import Config
+from unskew.cli.options import Config, Scores
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def scores(
-    out: Annotated[Path | None, typer.Argument(help="A replay's output. Without it, the scores topic.")] = None,
+    out: Scores = None,
     top: Annotated[int, typer.Option(min=1, max=10_000, help="How many items.")] = 20,
     user: Annotated[str | None, typer.Option(help="Rank for this user. Default: for an unknown one.")] = None,
     config: Config = None,
@@ -44,10 +43,12 @@ def top_table(reader: "Reader", user: str | None, top: int) -> "Table":
     from rich.table import Column, Table
     from rich.text import Text
 
+    from unskew.serving.ranking import ranks_of
+
     ids = reader.item_ids()
     found = reader.scores(user, ids) | {"popularity": reader.popularity(ids)}
     signals = [name for name in ("appeal", "satisfaction", "rating") if not np.isnan(found[name]).all()]
-    raw_ranks = 1 + np.searchsorted(np.sort(-found["raw_score"]), -found["raw_score"])
+    raw_ranks = ranks_of(found["raw_score"])
     titles = ("score", "raw score", "raw rank", *signals, "P(v)")
     numbers = (Column(title, justify="right", no_wrap=True) for title in titles)
     table = Table("#", Column("item", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, collapse_padding=True)

@@ -1,15 +1,14 @@
-"""`unskew send`"""
+"""`unskew send`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from unskew.cli.options import Config
+from unskew.cli.options import Config, Logs
 
 
 def send(
-    folder: Annotated[Path, typer.Argument(metavar="IN", help="A folder of event files.")],
+    source: Logs,
     close: Annotated[bool, typer.Option(help="End with a mark that closes the open lists.")] = True,
     config: Config = None,
 ) -> None:
@@ -27,6 +26,6 @@ def send(
             total += events
             status.update(f"Sent {total:,} events")
 
-        sent = send_folder(folder, settings, close, show)
+        sent = send_folder(source, settings, close, show)
     for topic, count in sorted(sent.items()):
         print(f"{count:>12,} to {topic}")

@@ -1,16 +1,15 @@
 """`unskew serve`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from unskew.cli.options import Config
+from unskew.cli.options import Config, Scores
 
 
 def serve(
-    out: Annotated[Path | None, typer.Argument(help="A replay's output. Without it, the scores topic.")] = None,
+    out: Scores = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 8000.")] = None,
     host: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any other needs UNSKEW_SERVING_TOKEN.")] = None,
     config: Config = None,
