@@ -71,6 +71,7 @@ def stream(logs: Logs, folder: Path, settings: Settings, console: Console) -> bo
         overview, moved_at = before, time.monotonic()
         with Reader.follow(settings) as reader:
             while not (has_all(overview) and reader.status().timestamp == overview.status["time"]):
+                time.sleep(0.5)
                 before, overview = overview, next(watch)
                 moved_at = moved_at if overview.events == before.events else time.monotonic()
                 if time.monotonic() - moved_at > PATIENCE_S:
@@ -94,10 +95,8 @@ def planted_table(truth: Truth, biases: list[Bias]) -> Table:
     table = table_of("Bias", "Planted", "Naive", "Unskew [95% interval]")
     for title, key, planted, index in rows:
         bias = found.get(key, Bias(key, "all", "unidentified"))
-        naive, *estimate = (
-            wording.at(value, index) for value in (bias.details.get("naive"), bias.estimate, bias.low, bias.high)
-        )
-        table.add_row(title, wording.number(planted), wording.number(naive), wording.interval(*estimate))
+        naive = wording.at(bias.details.get("naive"), index)
+        table.add_row(title, wording.number(planted), wording.number(naive), wording.point(bias, index))
     return table
 
 

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unskew.schemas.biases import Bias
+from unskew.serving.wording import counted, point
 
 EVENTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlist edits"}
 PLAYS = {
@@ -42,11 +43,11 @@ def summary(status: Mapping[str, Any], biases: Iterable[Bias]) -> Group:
 def counts_table(status: Mapping[str, Any]) -> Table:
     counts, table = status["counts"], Table.grid(padding=(0, 2))
     lines = {
-        "Events": _listed(counts, EVENTS) or "none",
-        "Plays": _listed(counts, PLAYS),
-        "Left out": _listed(counts, LEFT_OUT),
-        "Dead letters": _listed(status["dead"], {cause: cause for cause in status["dead"]}),
-        "No evidence": _listed(counts, {"plays_missing": "lists shown while plays were not arriving"}),
+        "Events": counted(counts, EVENTS) or "none",
+        "Plays": counted(counts, PLAYS),
+        "Left out": counted(counts, LEFT_OUT),
+        "Dead letters": counted(status["dead"], {cause: cause for cause in status["dead"]}),
+        "No evidence": counted(counts, {"plays_missing": "lists shown while plays were not arriving"}),
     }
     for title, line in lines.items():
         if line:
@@ -79,20 +80,9 @@ def plain(text: str, style: str = "") -> Text:
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text), style)
 
 
-def _listed(counts: Mapping[str, int], names: Mapping[str, str]) -> str:
-    return ", ".join(f"{counts[key]:,} {name}" for key, name in names.items() if counts.get(key))
-
-
 def _estimate(bias: Bias) -> str:
     if not isinstance(bias.estimate, list):
-        return _interval(bias.estimate, bias.low, bias.high)
+        return point(bias)
     count = len(bias.estimate)
-    low, high = (bound if isinstance(bound, list) else [None] * count for bound in (bias.low, bias.high))
     shown = sorted({round(step * (count - 1) / (SLOTS_SHOWN - 1)) for step in range(SLOTS_SHOWN)}) if count else []
-    return "\n".join(f"{at + 1:>2}: {_interval(bias.estimate[at], low[at], high[at])}" for at in shown)
-
-
-def _interval(estimate: Any, low: Any, high: Any) -> str:
-    if estimate is None or estimate != estimate:
-        return "–"
-    return f"{estimate:.3f}" + (f" [{low:.3f}, {high:.3f}]" if None not in (low, high) and low < high else "")
+    return "\n".join(f"{at + 1:>2}: {point(bias, at)}" for at in shown)

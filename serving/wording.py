@@ -1,5 +1,8 @@
 """How figures are written for people, on the dashboard and in the terminal."""
 
+import math
+from collections.abc import Mapping
+
 from unskew.schemas.biases import Bias, Value
 from unskew.serving.overview import Overview
 
@@ -7,7 +10,7 @@ UNKNOWN = "–"
 
 
 def number(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:.3f}"
+    return UNKNOWN if value is None or math.isnan(value) else f"{value:.3f}"
 
 
 def compact(value: float) -> str:
@@ -24,22 +27,33 @@ def duration(seconds: float | None) -> str:
 
 
 def interval(value: float | None, low: float | None, high: float | None) -> str:
-    return number(value) + ("" if None in (value, low, high) else f" [{number(low)}, {number(high)}]")
+    if number(value) == UNKNOWN or low is None or high is None or not low < high:
+        return number(value)
+    return f"{number(value)} [{number(low)}, {number(high)}]"
+
+
+def point(bias: Bias, index: int = 0) -> str:
+    """The estimate with its interval, or that of one point of a curve."""
+    return interval(*(at(value, index) for value in (bias.estimate, bias.low, bias.high)))
 
 
 def estimate(bias: Bias) -> str:
     """A curve is given by its last known point."""
     if not isinstance(bias.estimate, list):
-        return interval(*(at(value, 0) for value in (bias.estimate, bias.low, bias.high)))
+        return point(bias)
     last = max((n for n, value in enumerate(bias.estimate) if value is not None), default=None)
     if last is None:
         return UNKNOWN
-    point = interval(*(at(value, last) for value in (bias.estimate, bias.low, bias.high)))
-    return f"{point} at {'slot' if bias.bias == 'position' else 'point'} {last + 1}"
+    return f"{point(bias, last)} at {'slot' if bias.bias == 'position' else 'point'} {last + 1}"
 
 
 def at(value: Value, index: int) -> float | None:
     return value[index] if isinstance(value, list) else value
+
+
+def counted(counts: Mapping[str, int], names: Mapping[str, str]) -> str:
+    """Those of the counts that have a name and are not 0."""
+    return ", ".join(f"{counts[key]:,} {name}" for key, name in names.items() if counts.get(key))
 
 
 def group(overview: Overview) -> str:

@@ -14,6 +14,7 @@ from unskew.evaluation.checkup.joins import Delays, Joins, Surface
 from unskew.schemas.biases import Bias
 from unskew.schemas.dead_letters import DeadLetter
 from unskew.schemas.settings import Settings
+from unskew.serving.overview import KINDS
 from unskew.streams.files.reading import Report, quiet
 from unskew.streams.files.timeline import Timeline
 from unskew.streams.pipeline import Pipeline, all_blocks
@@ -96,10 +97,7 @@ def _tally(letters: list[DeadLetter], rejects: dict[tuple[str, str, str | None],
 
 def _problems(findings: Findings) -> Iterator[str]:
     counts, delays = findings.status["counts"], findings.delays
-    events, notable = (
-        sum(counts[kind] for kind in ("lists", "plays", "ratings", "playlists")),
-        NOTABLE * counts["plays"],
-    )
+    events, notable = sum(counts[kind] for kind in KINDS), NOTABLE * counts["plays"]
     if not events:
         yield "No list, play or rating is left to learn from."
     if counts["dead"]:

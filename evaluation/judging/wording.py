@@ -6,6 +6,7 @@ from unskew.evaluation.judging.metrics import CLICK_NDCG, NDCG
 from unskew.evaluation.judging.rankers import Match
 from unskew.evaluation.judging.tracks import TRACKS
 from unskew.evaluation.judging.verdict import Verdict
+from unskew.serving.wording import counted
 
 COUNTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "repeated": "repeats", "dead": "malformed events"}
 RANKERS = "Each version against its surface's most used one. This is an experiment only if chance assigned them."
@@ -21,7 +22,7 @@ def explanation(findings: Findings) -> list[str]:
 
 
 def counts(findings: Findings) -> str:
-    return ", ".join(f"{findings.counts[key]:,} {name}" for key, name in COUNTS.items() if findings.counts.get(key))
+    return counted(findings.counts, COUNTS)
 
 
 def gap(found: Difference) -> str:

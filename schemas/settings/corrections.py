@@ -4,9 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from unskew.schemas.settings.section import Estimation, Section
-
-Share = Annotated[float, Meta(ge=0, le=1)]
+from unskew.schemas.settings.section import Estimation, Section, Share
 
 
 class Position(Estimation, frozen=True):

@@ -3,6 +3,7 @@
 from unskew.schemas.settings.section import Count, Positive, Section
 
 DAY_S = 86_400
+DAY_MS = 1000 * DAY_S
 
 
 class Memory(Section, frozen=True):

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import msgspec
 
-from unskew.schemas.settings.section import Section
+from unskew.schemas.settings.section import Section, Share
 
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Power = Annotated[float, msgspec.Meta(ge=0, le=8)]
 
 

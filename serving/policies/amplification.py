@@ -6,8 +6,8 @@ from unskew.schemas.policies import Amplification
 from unskew.schemas.profiles import Profile
 
 
-def penalty(profile: Profile, policy: Amplification | None) -> float:
+def penalty(profile: Profile, policy: Amplification) -> float:
     """What a flagged item's logit loses for this user. Infinity removes it."""
-    if policy is None or (policy.above is not None and (profile.flagged_exposure or 0) <= policy.above):
+    if policy.above is not None and (profile.flagged_exposure or 0) <= policy.above:
         return 0
     return math.inf if policy.action == "remove" else policy.penalty
