@@ -22,6 +22,7 @@ PLAYS = {
     "late": "too late for their list",
     "unmatched": "named a list or an item that was not shown",
 }
+STILL_OPEN = {"unmatched": f"wait for their list to close, or {PLAYS['unmatched']}"}
 LEFT_OUT = {"repeated": "repeats", "erased": "erased", "dead": "dead letters", "skipped": "not chosen by the mapping"}
 COLOURS = {"randomized": "green", "observational": "yellow", "unidentified": "dim"}
 SLOTS_SHOWN = 10
@@ -42,9 +43,10 @@ def summary(status: Mapping[str, Any], biases: Iterable[Bias]) -> Group:
 
 def counts_table(status: Mapping[str, Any]) -> Table:
     counts, table = status["counts"], Table.grid(padding=(0, 2))
+    plays = PLAYS | STILL_OPEN if status["tables"].get("open_lists") else PLAYS
     lines = {
         "Events": counted(counts, EVENTS) or "none",
-        "Plays": counted(counts, PLAYS),
+        "Plays": counted(counts, plays),
         "Left out": counted(counts, LEFT_OUT),
         "Dead letters": counted(status["dead"], {cause: cause for cause in status["dead"]}),
         "No evidence": counted(counts, {"plays_missing": "lists shown while plays were not arriving"}),

@@ -13,8 +13,10 @@ from cluster import Service
 from local_kafka import free_ports
 from local_stack import answers
 from playwright.sync_api import expect, sync_playwright
+from rich.console import Console
 from traffic import traffic
 
+from unskew.evaluation.summary import counts_table
 from unskew.schemas.biases import Bias
 from unskew.serving.dashboard.charts import Chart
 from unskew.serving.dashboard.items import Listed
@@ -144,3 +146,10 @@ def test_throughput_is_taken_between_announcements_and_never_across_a_rebuild():
     assert at(3000, 900).rate_since(at(1000, 100)) == 400
     assert at(1000, 100).rate_since(at(1000, 100)) is None
     assert at(3000, 5).rate_since(at(1000, 100)) is None
+
+
+@pytest.mark.parametrize("open_lists", [0, 1])
+def test_a_play_whose_list_may_still_be_open_is_not_called_a_stray(open_lists):
+    console = Console(record=True, width=200)
+    console.print(counts_table({"counts": {"unmatched": 1}, "dead": {}, "tables": {"open_lists": open_lists}}))
+    assert ("wait for their list" in console.export_text()) == bool(open_lists)
