@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from unskew.agents.parts import Parts, lines_of
 from unskew.schemas.errors import UnskewError
 
 FORMAT = 1
@@ -61,21 +62,31 @@ def require_format(version: int) -> None:
 
 @dataclass(frozen=True)
 class Records:
-    """JSON records for the topic with this role, one to a line. Without lines, they are tombstones."""
+    """JSON records for the topic with this role. Without values, they are tombstones."""
 
     role: str
     keys: pl.Series
-    lines: bytes | None
+    values: Parts | None
 
     @classmethod
     def of(cls, role: str, keys: pl.Series, frame: pl.DataFrame) -> "Records":
-        lines = io.BytesIO()
-        frame.write_ndjson(lines)
-        return cls(role, keys, lines.getvalue())
+        return cls(role, keys, objects_of(frame))
 
     @classmethod
     def encoded(cls, role: str, keys: Iterable[str | bytes | None], values: Iterable[bytes]) -> "Records":
-        return cls(role, pl.Series(list(keys)), b"".join(value + b"\n" for value in values))
+        return cls(role, pl.Series(list(keys)), lines_of(Parts.of(list(values))))
+
+    @property
+    def lines(self) -> memoryview:
+        """As in a JSON Lines file."""
+        return memoryview(b"") if self.values is None else self.values.data.data
+
+
+def objects_of(frame: pl.DataFrame) -> Parts:
+    """Each row as a line of JSON. NaN is written as null."""
+    lines = io.BytesIO()
+    frame.write_ndjson(lines)
+    return Parts.of_lines(lines.getvalue())
 
 
 def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

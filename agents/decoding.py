@@ -1,7 +1,6 @@
 """JSON payloads to columns. Every event is validated here, once, wherever it came from."""
 
 import contextlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -11,34 +10,32 @@ import polars as pl
 
 from unskew.agents.columns import Columns
 from unskew.agents.identity import identify
+from unskew.agents.parts import Parts, lines_of
 from unskew.agents.rejects import Reject, explain
-from unskew.estimators.arrays import Floats, Ints, compiled
+from unskew.agents.screening import TOO_DEEP, TOO_LARGE, screen
+from unskew.estimators.arrays import Floats
 from unskew.estimators.keys import SEPARATOR
 from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event
 
 DECODERS = {kind: msgspec.json.Decoder(event) for kind, event in EVENTS.items()}
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 CHUNK = 512  # events; so few stay in the processor's cache from parsing until they are freed, which halves the cost
-LONG_NUMBER = re.compile(rb"\d{16}")  # in every sixteenth byte
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of early 1970
 
 
-def decode(kind: str, payloads: Sequence[bytes], latest_ms: float) -> tuple[pl.DataFrame, dict[int, Reject]]:
+def decode(
+    kind: str, payloads: Parts | Sequence[bytes | None], latest_ms: float
+) -> tuple[pl.DataFrame, dict[int, Reject]]:
     """The valid events, with their place among `payloads` in the column `row`, and the others' rejects by place.
 
     An event may be dated no later than `latest_ms`.
     """
-    text = b"".join(payloads)
-    rejects = _past_limits(text, np.fromiter(map(len, payloads), np.int64, len(payloads)))
-    suspect = (b"\\" in text and b"\\u0000" in text) or LONG_NUMBER.search(text[::16])
-    columns, past_limits = Columns(kind), np.isin(np.arange(len(payloads)), list(rejects))
-    for start in range(0, len(payloads), CHUNK):
-        chunk = payloads[start : start + CHUNK]
-        events = None
-        if not suspect and not past_limits[start : start + CHUNK].any():
-            with contextlib.suppress(*UNREADABLE):
-                events = list(map(DECODERS[kind].decode, chunk))
-        columns.add(events or list(_one_by_one(kind, enumerate(chunk, start), rejects)))
+    lines, columns, rejects = lines_of(Parts.of(payloads)), Columns(kind), dict[int, Reject]()
+    findings = screen(lines)
+    for start in range(0, len(lines), CHUNK):
+        chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
+        events = None if found.any() else _all_at_once(kind, chunk)
+        columns.add(events or list(_one_by_one(kind, enumerate(zip(chunk, found, strict=True), start), rejects)))
 
     rows = np.delete(np.arange(len(payloads)), list(rejects))
     stamps = [stamp or 0 for stamp in columns.stamps] if kind == "items" else columns.stamps
@@ -50,50 +47,37 @@ def decode(kind: str, payloads: Sequence[bytes], latest_ms: float) -> tuple[pl.D
     return (identify(kind, frame) if frame.height else frame).with_columns(row=rows[plausible]), rejects
 
 
-def _one_by_one(kind: str, payloads: Iterable[tuple[int, bytes]], rejects: dict[int, Reject]) -> Iterator[Event]:
+def _all_at_once(kind: str, lines: Parts) -> list[Event] | None:
+    """No JSON value can span two lines that `screen` has passed, so if the count is right each holds just one."""
+    try:
+        events = DECODERS[kind].decode_lines(lines.data.data[lines.starts[0] : lines.starts[-1] + lines.sizes[-1]])
+    except UNREADABLE:
+        return None
+    return events if len(events) == len(lines) else None
+
+
+def _one_by_one(
+    kind: str, payloads: Iterable[tuple[int, tuple[bytes | None, int]]], rejects: dict[int, Reject]
+) -> Iterator[Event]:
     """The valid events of a chunk that may hold others, whose rejects are added."""
-    for row, payload in payloads:
-        if row in rejects:
-            continue
-        try:
-            event = DECODERS[kind].decode(payload)
-        except UNREADABLE as error:
-            rejects[row] = explain(error, payload)
-            continue
-        if (b"\\u0000" in payload or LONG_NUMBER.search(payload[::16])) and (reject := _unfit_id(event)):
-            rejects[row] = reject
+    for row, (payload, finding) in payloads:
+        event = _checked(kind, payload or b"", finding)
+        if isinstance(event, Reject):
+            rejects[row] = event
         else:
             yield event
 
 
-def _past_limits(text: bytes, sizes: Ints) -> dict[int, Reject]:
-    deep = np.flatnonzero(_too_deep(np.frombuffer(text, np.uint8), sizes, MAX_DEPTH)).tolist()
-    large = np.flatnonzero(sizes > MAX_EVENT_BYTES).tolist()
-    return {row: Reject("too_deep", f"nested too deeply, expected at most {MAX_DEPTH} levels") for row in deep} | {
-        row: Reject("too_large", f"{sizes[row]} bytes is too large, expected at most {MAX_EVENT_BYTES}")
-        for row in large
-    }
-
-
-@compiled
-def _too_deep(text: np.ndarray, sizes: Ints, limit: int) -> np.ndarray:
-    found, start = np.zeros(len(sizes), np.bool_), 0
-    for row, size in enumerate(sizes):
-        payload, start = text[start : start + size], start + size
-        brackets = 0
-        for at in range(size):
-            brackets += (payload[at] | 32) == 123  # "[" or "{"
-        if brackets <= limit:
-            continue
-        depth, quoted, escaped = 0, False, False
-        for byte in payload:
-            if byte == 34 and not escaped:
-                quoted = not quoted
-            elif not quoted:
-                depth += int((byte | 32) == 123) - int((byte | 32) == 125)
-                found[row] |= depth > limit
-            escaped = byte == 92 and not escaped
-    return found
+def _checked(kind: str, payload: bytes, finding: int) -> Event | Reject:
+    if finding == TOO_LARGE:
+        return Reject("too_large", f"{len(payload)} bytes is too large, expected at most {MAX_EVENT_BYTES}")
+    if finding == TOO_DEEP:
+        return Reject("too_deep", f"nested too deeply, expected at most {MAX_DEPTH} levels")
+    try:
+        event = DECODERS[kind].decode(payload)
+    except UNREADABLE as error:
+        return explain(error, payload)
+    return (_unfit_id(event) if finding else None) or event
 
 
 def _milliseconds(stamps: list[float | str]) -> Floats:

@@ -4,6 +4,7 @@ It keeps no state and may send a record twice. Rows carry their source and offse
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from unskew.agents.decoding import decode
 from unskew.agents.identity import ID_FIELDS
 from unskew.agents.mapping.adapting import adapt
 from unskew.agents.mapping.records import as_json
+from unskew.agents.parts import Parts
 from unskew.agents.rejects import Reject, dead_letter
 from unskew.estimators.arrays import Ints
 from unskew.estimators.keys import SEPARATOR, share_of
@@ -34,22 +36,20 @@ class Intake:
     kind: str
     source: dict[str, Any]
     offsets: Ints
-    payloads: list[bytes | None]
-    keys: list[bytes | None] | None = None
+    payloads: Parts | Sequence[bytes | None]
+    keys: Parts | Sequence[bytes | None] | None = None
     table: pl.DataFrame | None = None
 
 
 def read(intake: Intake, settings: Settings, now: float) -> dict[str, pl.DataFrame]:
     """The events by kind, and under "dead" the dead letters, each in the order of its offset."""
-    payloads: list[Any] = intake.payloads
-    if None in payloads:
-        payloads = [payload or b"" for payload in payloads]
     latest_ms = (now + settings.max_ahead_s) * 1000
     if intake.table is None and intake.kind not in settings.mapping:
-        events, rejects = decode(intake.kind, payloads, latest_ms)
+        events, rejects = decode(intake.kind, intake.payloads, latest_ms)
         frames = {intake.kind: events}
     else:
-        frames, rejects = adapt(intake.kind, payloads if intake.table is None else intake.table, settings, latest_ms)
+        records = [payload or b"" for payload in intake.payloads] if intake.table is None else intake.table
+        frames, rejects = adapt(intake.kind, records, settings, latest_ms)
     if list(frames) == ["items"]:
         frames["items"] = _with_delistings(frames["items"], intake, rejects)
     frames["dead"] = _dead(intake, rejects)
@@ -129,6 +129,6 @@ def _dead(intake: Intake, rejects: dict[int, Reject]) -> pl.DataFrame:
 def _located(frame: pl.DataFrame, intake: Intake) -> pl.DataFrame:
     rows = frame["row"].to_numpy()
     frame = frame.drop("row").with_columns(offset=np.asarray(intake.offsets, np.int64)[rows])
-    if intake.keys and any(intake.keys):
-        return frame.with_columns(key=pl.Series(intake.keys, dtype=pl.Binary).gather(rows).bin.head(MAX_KEY_BYTES))
+    if intake.keys and (keys := Parts.of(intake.keys).take(rows)).sizes.max() > 0:
+        return frame.with_columns(key=keys.series(MAX_KEY_BYTES))
     return frame

@@ -21,7 +21,7 @@ def keys_of(ids: pl.Series) -> Keys:
 
 
 @compiled
-def _scramble(value: np.uint64) -> np.uint64:
+def scramble(value: np.uint64) -> np.uint64:
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
@@ -36,9 +36,9 @@ def _hash_each(text: np.ndarray) -> Keys:
         if byte:
             value = (value ^ np.uint64(byte)) * np.uint64(0x100000001B3)
         else:
-            keys[row] = _scramble(value) if value != start else np.uint64(0)
+            keys[row] = scramble(value) if value != start else np.uint64(0)
             value, row = start, row + 1
-    keys[row] = _scramble(value) if value != start else np.uint64(0)
+    keys[row] = scramble(value) if value != start else np.uint64(0)
     return keys
 
 

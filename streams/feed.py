@@ -2,9 +2,11 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from faust.types import TP
+
+from unskew.streams.fetched import Batch, Fetched, records_in
 
 HEARTBEAT_S = 1.0
 OFFER_AGAIN_S = 5.0
@@ -13,7 +15,8 @@ OFFER_AGAIN_S = 5.0
 class Fetch(NamedTuple):
     """The records of one partition since the last fetch, and where that leaves the reader."""
 
-    records: list[Any]  # each has an offset, a key and a value
+    batches: list[Batch]
+    start: int | None = None  # the first offset that they may hold
     position: int | None = None  # the next offset to read
     stable: int | None = None  # the end of what may be read
     highwater: int | None = None  # beyond `stable` while a transaction is open
@@ -22,6 +25,12 @@ class Fetch(NamedTuple):
     @property
     def lag(self) -> int | None:
         return None if self.position is None or self.stable is None else max(0, self.stable - self.position)
+
+    def take_records(self) -> Fetched:
+        """Empties the fetch, so that its bytes can go."""
+        records = records_in(self.batches, self.start or 0)
+        self.batches.clear()
+        return records
 
 
 @dataclass(eq=False)
@@ -53,7 +62,7 @@ class Feed:
         now = time.monotonic()
         ours = {tp: fetch for tp, fetch in fetches.items() if tp in self.partitions}
         if self._hungry and (
-            any(fetch.records for fetch in ours.values()) or (now >= self.due_at and ours.keys() == self.wanted)
+            any(fetch.batches for fetch in ours.values()) or (now >= self.due_at and ours.keys() == self.wanted)
         ):
             self._hungry, self._offered = False, Poll(self, ours)
         elif self._offered is None or now - self._offered_at < OFFER_AGAIN_S:

@@ -1,4 +1,4 @@
-"""Faust's and aiokafka's private parts, but for the batch in `record_batch.py`. Both are pinned.
+"""Faust's and aiokafka's private parts, but for the batches in `record_batch.py` and `fetched.py`. Both are pinned.
 
 Faust keeps the group, the assignment, the agents, the RocksDB tables and their restore. It does not keep the
 checkpoint: its tables are written before a commit and never undone, and it ignores a failed changelog write.
@@ -7,13 +7,14 @@ checkpoint: its tables are written before a commit and never undone, and it igno
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, cast
 
 import aiokafka
 import faust
 import rocksdict
 from aiokafka.consumer import fetcher as fetching
+from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import ConsumerRecord, OffsetAndMetadata
 from faust.app.base import BootStrategy
 from faust.stores import rocksdb
@@ -23,6 +24,7 @@ from faust.types import TP
 
 from unskew.schemas.errors import UnskewError
 from unskew.streams.feed import HEARTBEAT_S, Feed, Fetch
+from unskew.streams.fetched import Batch, Batches
 
 logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust's classes narrate under our name
 
@@ -45,14 +47,13 @@ class Owner(Protocol):
     def open_db(self, table: str, partition: int) -> rocksdict.Rdict: ...
 
 
-class PlainRecords(fetching.PartitionRecords):  # type: ignore[misc]
-    """Hands out the decoder's own records. aiokafka copies each to a dataclass, which costs more than our parsing."""
+class WholeBatches(fetching.PartitionRecords):  # type: ignore[misc]
+    """Hands out the stages' topics a batch at a time, and others by the record as before."""
 
     topics: frozenset[str] = frozenset()
 
-    def __iter__(self) -> Iterator[Any]:
-        records: Iterator[Any] = self._records_iterator
-        return records
+    def __init__(self, tp: TP, batches: Batches, *args: Any) -> None:
+        super().__init__(tp, batches if tp[0] in self.topics else MemoryRecords(batches.data), *args)
 
     def _consumer_record(self, tp: TP, record: Any) -> Any:
         return record if tp[0] in self.topics else super()._consumer_record(tp, record)
@@ -78,7 +79,31 @@ class Thread(driver.AIOKafkaConsumerThread):
     async def _fetch_records(
         self, consumer: Any, active_partitions: Any, timeout: float | None = None, max_records: int | None = None
     ) -> Any:
-        """Unlike Faust's, it never reaches into the next assignment, where its records would be dropped."""
+        """For the restore. Unlike Faust's, it never reaches into the next assignment, where its records would be lost."""
+        ready = await self._ready(active_partitions, timeout or 0)
+        records = await consumer._fetcher.fetched_records(ready) if ready else {}
+        self._note_records(sum(map(len, records.values())), len(records))
+        return records
+
+    async def poll(self, partitions: frozenset[TP], timeout: float) -> dict[TP, Fetch]:
+        consumer = self._ensure_consumer()
+        assignment = consumer._subscription.subscription.assignment
+        ready, batches, count = await self._ready(partitions, timeout), dict[TP, list[Batch]](), 0
+        states = {tp: state for tp in partitions if (state := assignment.state_value(tp))}
+        starts = {tp: state._position for tp, state in states.items()}
+        for tp in ready:
+            if count < POLL_RECORDS:
+                batches |= await consumer._fetcher.fetched_records([tp])
+                count += sum(batch.count for batch in batches.get(tp, ()))
+        self._note_records(count, len(batches))
+        return {
+            tp: Fetch(batches.get(tp, []), starts[tp], at._position, at.lso, at.highwater, (at.timestamp or 0) / 1000)
+            for tp, at in states.items()
+        }
+
+    async def _ready(self, partitions: Any, timeout: float) -> list[TP]:
+        """Those that have records waiting, oldest first. If none has, it waits for one or to be woken."""
+        consumer = self._ensure_consumer()
         fetcher, subscriptions = consumer._fetcher, consumer._subscription
         if fetcher.error_future.done():
             fetcher.error_future.result()
@@ -86,29 +111,20 @@ class Thread(driver.AIOKafkaConsumerThread):
         busy = time.monotonic() < self._busy_until
         fetcher._prefetch_backoff, fetcher._fetch_max_wait_ms = 0, BUSY_WAIT_MS if busy else IDLE_WAIT_MS
         with subscriptions.fetch_context():
-            if timeout and not active_partitions & fetcher._records.keys():
+            if timeout and not partitions & fetcher._records.keys():
                 waits = fetcher._create_fetch_waiter(), asyncio.ensure_future(self._wake.wait())
                 await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
                 for wait in waits:
                     wait.cancel()
-            self._wake.clear()
-            if not (active_partitions and assignment.active) or subscriptions.reassignment_in_progress:
-                return {}
-            records = await fetcher.fetched_records(active_partitions, max_records=POLL_RECORDS)
-        if sum(map(len, records.values())) > len(records):
-            self._busy_until = time.monotonic() + HEARTBEAT_S / 2
-        return records
+        self._wake.clear()
+        if not assignment.active or subscriptions.reassignment_in_progress:
+            return []
+        return [tp for tp in fetcher._records if tp in partitions]
 
-    async def poll(self, partitions: frozenset[TP], timeout: float) -> dict[TP, Fetch]:
-        consumer = self._ensure_consumer()
-        assignment = consumer._subscription.subscription.assignment
-        records = await self._fetch_records(consumer, partitions, timeout)
-        states = {tp: assignment.state_value(tp) for tp in partitions}
-        return {
-            tp: Fetch(records.get(tp, []), state._position, state.lso, state.highwater, (state.timestamp or 0) / 1000)
-            for tp, state in states.items()
-            if state is not None
-        }
+    def _note_records(self, count: int, partitions: int) -> None:
+        """One record on each partition is only a heartbeat."""
+        if count > partitions:
+            self._busy_until = time.monotonic() + HEARTBEAT_S / 2
 
 
 class Consumer(driver.Consumer):
@@ -222,8 +238,8 @@ class App(faust.App):
 
     def polls(self, name: str, topics: list[str], tick: Callable[[Any], Awaitable[None]]) -> None:
         """Declares the agent that calls `tick` with each poll of these topics."""
-        fetching.PartitionRecords = PlainRecords
-        PlainRecords.topics |= set(topics)
+        fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
+        WholeBatches.topics |= set(topics)
 
         @self.agent(self.topic(*topics, schema=Untouched(key_serializer="raw"), acks=False), name=name)
         async def agent(stream: faust.StreamT[Any]) -> None:

@@ -42,7 +42,7 @@ class Learning(Runner):
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
         fetch, now = fetches.get(self._tp), time.monotonic()
-        if fetch and fetch.records:
+        if fetch and fetch.batches:
             await self.compute(lambda: self._receive(fetch))
             self._unsaved, self._lessons_at = True, time.monotonic()
             await self._announce()
@@ -93,7 +93,7 @@ class Learning(Runner):
             outbox, size = self._checkpoint.outbox(), 0
             for some in records:
                 outbox.add_records(some, 0)
-                if (size := size + len(some.lines or b"")) > PART_BYTES:
+                if (size := size + len(some.lines)) > PART_BYTES:
                     return outbox
             changes = self._learn.save()
             self._evidence_bytes = sum(len(value or b"") for key, value in changes.items() if key.startswith(b"array/"))

@@ -4,15 +4,16 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import aiokafka
 import numpy as np
 import polars as pl
 
 from unskew.agents.blocks import MAX_BYTES, Block, Records
+from unskew.agents.parts import Parts
 from unskew.schemas.settings import Settings
-from unskew.streams.record_batch import RECORD_BYTES, Parts, RecordBatch
+from unskew.streams.record_batch import RECORD_BYTES, RecordBatch
 from unskew.streams.topics import Topic
 
 SEND_TIMEOUT_S = 45
@@ -53,10 +54,11 @@ class Outbox:
 
     def add_records(self, records: Records, partition: int) -> None:
         if len(records.keys):
-            keys = Parts.of(records.keys.cast(pl.Binary).to_list())
-            values = Parts.of([None] * len(records.keys)) if records.lines is None else Parts.of_lines(records.lines)
-            for cut in _cuts(keys.sizes + values.sizes):
-                build = partial(RecordBatch, keys.between(*cut), values.between(*cut), self._transactional)
+            texts = records.keys.dtype == pl.String
+            keys = Parts.of_text(records.keys) if texts else Parts.of(records.keys.to_list())
+            values = Parts.of([None] * len(keys)) if records.values is None else records.values
+            for cut in starmap(slice, _cuts(keys.sizes + values.sizes)):
+                build = partial(RecordBatch, keys.take(cut), values.take(cut), self._transactional)
                 self._queue(records.role, partition).append(build)
 
     def add_blocks(self, role: str, partition: int, blocks: Iterable[Block]) -> None:

@@ -160,7 +160,7 @@ def _feed(pipeline: Pipeline, blocks: Iterable[Block], labels: BinaryIO, dead: B
 
 
 def _write(file: BinaryIO, all_records: Iterable[Records]) -> None:
-    file.writelines(records.lines or b"" for records in all_records)
+    file.writelines(records.lines for records in all_records)
 
 
 def _write_results(pipeline: Pipeline, folder: Path) -> None:

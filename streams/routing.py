@@ -1,11 +1,8 @@
 """Drives `route`: from the input topics to the events topic, at least once."""
 
 import time
-from operator import attrgetter
-from typing import Any
 
 import msgspec
-import numpy as np
 import polars as pl
 from faust.types import TP
 
@@ -14,6 +11,7 @@ from unskew.agents.clock import Progress
 from unskew.agents.mapping import input_topics, source_of
 from unskew.agents.route import Intake, read, route
 from unskew.streams.feed import HEARTBEAT_S, Fetch
+from unskew.streams.fetched import Fetched
 from unskew.streams.outbox import Outbox
 from unskew.streams.runner import Runner
 from unskew.streams.topics import source_name
@@ -52,8 +50,8 @@ class Routing(Runner):
         now, decoded, progress = time.time(), [], {}
         for tp, fetch in fetches.items():
             frames = {}
-            if fetch.records:
-                intake = self._intake(tp, fetch.records)
+            if fetch.batches:
+                intake = self._intake(tp, fetch.take_records())
                 decoded.append((intake.source, frames := read(intake, self.settings, now)))
             progress[source_name(*tp)] = msgspec.to_builtins(self._progressed(tp, fetch, frames))
         report = Block("progress", note={"kinds": self._kinds, "progress": progress})
@@ -62,15 +60,10 @@ class Routing(Runner):
             outbox.add_blocks("events", partition, [*blocks, report])
         return outbox
 
-    def _intake(self, tp: TP, records: list[Any]) -> Intake:
+    def _intake(self, tp: TP, records: Fetched) -> Intake:
         source = {"topic": tp.topic, "partition": tp.partition, "id": self.context.topics[tp.topic].id}
-        first, last = records[0].offset, records[-1].offset
-        gapless = last - first + 1 == len(records)
-        offsets = np.arange(first, last + 1) if gapless else np.array([record.offset for record in records])
-        payloads, keys = (list(map(attrgetter(part), records)) for part in ("value", "key"))
-        self.count(len(records))
-        records.clear()
-        return Intake(source_of(tp.topic, self.settings), source, offsets, payloads, keys)
+        self.count(len(records.offsets))
+        return Intake(source_of(tp.topic, self.settings), source, records.offsets, records.values, records.keys)
 
     def _progressed(self, tp: TP, fetch: Fetch, frames: dict[str, pl.DataFrame]) -> Progress:
         """Only valid events move a source's time or break its silence, as does a transaction that is still open."""

@@ -129,9 +129,8 @@ class Runner:
 
     def _note(self, fetches: dict[TP, Fetch]) -> None:
         for tp, fetch in fetches.items():
-            first = fetch.records[0].offset if fetch.records else fetch.position
-            if first is not None and first < self.positions[tp]:
-                raise Superseded(f"{tp.topic} partition {tp.partition} went back from {self.positions[tp]} to {first}")
+            if fetch.start is not None and fetch.start < (reached := self.positions[tp]):
+                raise Superseded(f"{tp.topic} partition {tp.partition} went back from {reached} to {fetch.start}")
             self.context.health.lag[tp] = fetch.lag or 0
 
     def advance(self, fetches: dict[TP, Fetch]) -> None:
@@ -152,8 +151,4 @@ class Runner:
 
 
 def blocks_in(fetch: Fetch | None) -> list[Block]:
-    """Empties the fetch, so that its bytes can go."""
-    blocks = [Block.unpack(record.value) for record in (fetch.records if fetch else ())]
-    if fetch:
-        fetch.records.clear()
-    return blocks
+    return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch and fetch.batches else []

@@ -73,9 +73,7 @@ class Stages:
 
     def _collect(self, outputs):
         for records in outputs:
-            values = (
-                [None] * len(records.keys) if records.lines is None else map(orjson.loads, records.lines.splitlines())
-            )
+            values = [None] * len(records.keys) if records.values is None else map(orjson.loads, records.values)
             self.out[records.role] += zip(records.keys, values, strict=True)
 
     def labels(self, kind=None):

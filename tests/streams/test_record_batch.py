@@ -1,7 +1,8 @@
 import pytest
 from kafka.record import MemoryRecords
 
-from unskew.streams.record_batch import Parts, RecordBatch
+from unskew.agents.parts import Parts
+from unskew.streams.record_batch import RecordBatch
 
 SIZES = [0, 1, 56, 57, 58, 63, 64, 8185, 8191, 8192, (1 << 20) - 1, 1 << 20]
 
@@ -24,6 +25,6 @@ def test_another_client_reads_every_size_of_key_and_value(transactional):
 
 def test_lines_become_values():
     batch = RecordBatch(
-        Parts.of([b"a", b"b", None]).between(1, 3), Parts.of_lines(b"1\n22\n333\n").between(1, 3), False
+        Parts.of([b"a", b"b", None]).take(slice(1, 3)), Parts.of_lines(b"1\n22\n333\n").take(slice(1, 3)), False
     )
     assert read_back(batch)[1] == [(0, b"b", b"22"), (1, None, b"333")]

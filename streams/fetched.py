@@ -1,0 +1,125 @@
+"""Kafka's record batches as they are fetched, read into whole buffers.
+
+aiokafka would make three Python objects of each record, which costs more than parsing its JSON. It still decides which
+batches to skip: these classes have the methods that its fetcher calls.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from aiokafka import codec
+from aiokafka.errors import CorruptRecordException
+from crc32c import crc32c
+
+from unskew.agents.parts import Parts
+from unskew.estimators.arrays import Ints, compiled
+from unskew.schemas.errors import UnskewError
+from unskew.streams.record_batch import FRAME, HEADER, LENGTH_END, TRANSACTIONAL
+
+COMPRESSION, CONTROL = 0x07, 0x20
+EXPANDERS: dict[int, Callable[[Any], Any]] = {
+    0: memoryview,
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
+EXPANDED_BYTES = 8 << 20  # of one partition's fetch; the rest is fetched again
+
+
+class Fetched(NamedTuple):
+    offsets: Ints
+    keys: Parts
+    values: Parts
+
+
+class Batch:
+    """To the fetcher it is a batch of one record: itself."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.base_offset, _, _, version, checksum = FRAME.unpack_from(data)
+        if version != 2:
+            raise UnskewError(f"the records at offset {self.base_offset} have format {version}, expected 2")
+        if crc32c(data[FRAME.size :]) != checksum:
+            raise CorruptRecordException(f"the records at offset {self.base_offset} fail their checksum")
+        attributes, last, _, _, self.producer_id, _, _, self.count = HEADER.unpack_from(data, FRAME.size)
+        self.offset, self.next_offset = self.base_offset + last, self.base_offset + last + 1
+        self.is_transactional, self.is_control_batch = attributes & TRANSACTIONAL, attributes & CONTROL
+        self.records = EXPANDERS[attributes & COMPRESSION](data[FRAME.size + HEADER.size :])
+
+    def validate_crc(self) -> bool:
+        """It could not have been made otherwise."""
+        return True
+
+    def __iter__(self) -> Iterator["Batch"]:
+        return iter([self] if self.count else [])
+
+    def __next__(self) -> "Batch":
+        return next(iter(self))
+
+    @property
+    def key(self) -> bytes | None:
+        """Of a control batch: whether it commits or aborts."""
+        return records_in([self], 0).keys[0]
+
+
+class Batches:
+    """One partition's answer to a fetch. It may end in the middle of a batch."""
+
+    def __init__(self, data: bytes | None) -> None:
+        self.data, self._at, self._expanded = data or b"", 0, 0
+
+    def size_in_bytes(self) -> int:
+        return len(self.data)
+
+    def has_next(self) -> bool:
+        return self._end() <= len(self.data) and self._expanded < EXPANDED_BYTES
+
+    def next_batch(self) -> Batch:
+        start, self._at = self._at, self._end()
+        batch = Batch(memoryview(self.data)[start : self._at])
+        self._expanded += len(batch.records)
+        return batch
+
+    def _end(self) -> int:
+        return self._at + LENGTH_END + int.from_bytes(self.data[self._at + LENGTH_END - 4 : self._at + LENGTH_END])
+
+
+def records_in(batches: list[Batch], start: int) -> Fetched:
+    """Those from the offset `start` on: a fetch begins with the whole of the batch that holds it."""
+    data = np.frombuffer(b"".join([batch.records for batch in batches]), np.uint8)
+    counts = [batch.count for batch in batches]
+    fields = _read_records(data, sum(counts))
+    fields[0] += np.repeat(np.array([batch.base_offset for batch in batches], np.int64), counts)
+    offsets, *places = fields[:, np.searchsorted(fields[0], start) :]
+    return Fetched(offsets, Parts(data, *places[:2]), Parts(data, *places[2:]))
+
+
+@compiled
+def _read_records(data: np.ndarray, count: int) -> Ints:
+    """For each record its offset in its batch, and the start and the size of its key and of its value."""
+    fields, end = np.empty((5, count), np.int64), 0
+    for row in range(count):
+        size, at = _number(data, end)
+        end = at + size
+        _, at = _number(data, at + 1)  # past the attributes and the time
+        fields[0, row], at = _number(data, at)
+        for part in (1, 3):
+            size, at = _number(data, at)
+            fields[part, row], fields[part + 1, row] = at, size
+            at += max(size, 0)
+        if not at < end <= len(data):
+            raise ValueError("a record runs past its batch")
+    return fields
+
+
+@compiled
+def _number(data: np.ndarray, at: int) -> tuple[int, int]:
+    """A zigzag varint, and where it ends."""
+    bits, shift = 0, 0
+    while 0 <= at < len(data):
+        bits, shift, at = bits | (data[at] & 127) << shift, shift + 7, at + 1
+        if data[at - 1] < 128:
+            break
+    return (bits >> 1) ^ -(bits & 1), at
