@@ -13,7 +13,7 @@ from unskew.agents.journal import Changes
 from unskew.agents.storage import Table, stored
 from unskew.estimators.arrays import Ints
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 5 << 20
 RUNS_IN_MEMORY = 32  # unsorted history can make every run overlap; the rest are then read twice
 
 

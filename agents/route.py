@@ -57,14 +57,14 @@ def read(intake: Intake, settings: Settings, now: float) -> dict[str, pl.DataFra
 
 
 def route(
-    decoded: list[tuple[dict[str, Any], dict[str, pl.DataFrame]]], settings: Settings, now: float
+    decoded: list[tuple[dict[str, Any], dict[str, pl.DataFrame]]], settings: Settings, arrived: float
 ) -> list[list[Block]]:
     """The blocks for each partition, given what `read` made of each source."""
     by_kind = defaultdict(list)
     for number, (_, frames) in enumerate(decoded):
         for kind, frame in frames.items():
             by_kind[kind].append(frame.with_columns(source=pl.lit(number, pl.UInt16)))
-    note = {"sources": [source for source, _ in decoded], "arrived": now}
+    note = {"sources": [source for source, _ in decoded], "arrived": arrived}
     blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
     for kind in sorted(by_kind, key=lambda kind: kind != "erasures"):
         events = stack(by_kind[kind])

@@ -31,7 +31,8 @@ from unskew.streams import tables
 from unskew.streams.outbox import SEND_TIMEOUT_S, Outbox, new_producer
 from unskew.streams.topics import TOMBSTONE_MS, Topic
 
-LOCAL_BATCH_BYTES = 2 << 20
+LOCAL_BATCH_BYTES = 1 << 20
+IDLE_SAVE_S = 60  # expiry changes a table even while no event comes
 FENCE, MARK = b"#fence", b"#checkpoint"
 
 
@@ -65,6 +66,10 @@ class Checkpoint:
         self._token = uuid.uuid4().bytes
         self._changes: Changes = {}
         self.offset, self.saved_at = 0, time.monotonic()
+
+    @property
+    def is_old(self) -> bool:
+        return time.monotonic() - self.saved_at > IDLE_SAVE_S
 
     async def take_over(self, plain: aiokafka.AIOKafkaProducer) -> None:
         await self._producer.start()

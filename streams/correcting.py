@@ -1,8 +1,9 @@
 """Drives `correct`: from the events topic to labels, dead letters and lessons, exactly once."""
 
 import asyncio
+import os
 import time
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 
 from faust.types import TP
 
@@ -12,61 +13,56 @@ from unskew.streams.feed import HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
 from unskew.streams.runner import TICK_S, Runner, blocks_in
 
-IDLE_SAVE_S = 60
-
 
 class Correcting(Runner):
+    """Each partition has its own, so that one computes while another commits."""
+
     stage = "correct"
+    threads = ThreadPoolExecutor(int(os.environ.get("CT", 2)), stage)
+    _room = asyncio.Semaphore(int(os.environ.get("CR", 4)))  # for ticks under way, each of which holds its outputs
 
     async def take_over(self) -> None:
-        context = self.context
-        self._stages: dict[TP, Correct] = {}
-        self._checkpoints = {
-            tp: Checkpoint(self.stage, "events", tp.partition, self.settings, context.topics)
-            for tp in self.feed.partitions
-        }
-        await asyncio.gather(*(checkpoint.take_over(context.producer) for checkpoint in self._checkpoints.values()))
+        (self._tp,) = self.feed.partitions
+        self._checkpoint = Checkpoint(self.stage, "events", self._tp.partition, self.settings, self.context.topics)
+        await self._checkpoint.take_over(self.context.producer)
 
     async def open(self) -> None:
-        for tp in self._checkpoints:
-            await self.compute(partial(self._load, tp))
-        await self.seek({tp: checkpoint.offset for tp, checkpoint in self._checkpoints.items()})
+        await self.compute(self._load)
+        await self.seek({self._tp: self._checkpoint.offset})
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
-        await asyncio.gather(*(self._tick(tp, fetches.get(tp)) for tp in self._stages))
-        self.paused = frozenset(tp for tp, stage in self._stages.items() if stage.has_work)
-        if any(map(self._may_take, self.paused)):
-            return 0
-        return TICK_S / 4 if self.paused else 10 * HEARTBEAT_S
+        async with self._room:
+            if outbox := await self.compute(lambda: self._step(fetches.get(self._tp))):
+                await self._checkpoint.commit(outbox)
+        self.paused = self.feed.partitions if self._correct.has_work else frozenset()
+        if not self.paused:
+            return 10 * HEARTBEAT_S
+        return 0 if self._may_take() else TICK_S / 4
 
     async def release(self) -> None:
-        self._stages.clear()
-        await asyncio.gather(*(checkpoint.close() for checkpoint in self._checkpoints.values()))
+        vars(self).pop("_correct", None)
+        await self._checkpoint.close()
 
-    def _load(self, tp: TP) -> None:
-        table = self._checkpoints[tp].open(self.context.app.db(self.stage, tp.partition))
-        self._stages[tp] = Correct(table, self.settings, tp.partition)
+    def _load(self) -> None:
+        table = self._checkpoint.open(self.context.app.db(self.stage, self._tp.partition))
+        self._correct = Correct(table, self.settings, self._tp.partition)
 
-    def _may_take(self, tp: TP) -> bool:
-        return not self._stages[tp].is_ahead_of(self.context.follower.learned.get(str(tp.partition), {}))
+    def _may_take(self) -> bool:
+        return not self._correct.is_ahead_of(self.context.follower.learned.get(str(self._tp.partition), {}))
 
-    async def _tick(self, tp: TP, fetch: Fetch | None) -> None:
-        if outbox := await self.compute(lambda: self._step(tp, fetch)):
-            await self._checkpoints[tp].commit(outbox)
-
-    def _step(self, tp: TP, fetch: Fetch | None) -> Outbox:
-        stage, checkpoint, blocks = self._stages[tp], self._checkpoints[tp], blocks_in(fetch)
-        stage.state.advance(time.time())
+    def _step(self, fetch: Fetch | None) -> Outbox:
+        correct, checkpoint, blocks = self._correct, self._checkpoint, blocks_in(fetch)
+        correct.state.advance(time.time())
         for block in blocks:
-            stage.receive(block)
-        frames, outbox = stage.take() if self._may_take(tp) else {}, checkpoint.outbox()
-        for records in stage.label(frames, self.context.follower.parameters):
-            outbox.add_records(records, tp.partition)
-        outbox.add_blocks("lessons", 0, stage.hand_over())
+            correct.receive(block)
+        frames, outbox = correct.take() if self._may_take() else {}, checkpoint.outbox()
+        for records in correct.label(frames, self.context.follower.parameters):
+            outbox.add_records(records, self._tp.partition)
+        outbox.add_blocks("lessons", 0, correct.hand_over())
         self.count(sum(map(len, frames.values())))
         # A tick that only moved the clock needs no checkpoint: after a crash, its blocks are simply read again.
         news = any(block.kind != "progress" for block in blocks)
-        if outbox or news or stage.holds_unsaved or time.monotonic() - checkpoint.saved_at > IDLE_SAVE_S:
-            checkpoint.prepare(outbox, stage.save(), self.positions[tp])
+        if outbox or news or correct.holds_unsaved or checkpoint.is_old:
+            checkpoint.prepare(outbox, correct.save(), self.positions[self._tp])
         return outbox

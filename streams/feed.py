@@ -26,6 +26,13 @@ class Fetch(NamedTuple):
     def lag(self) -> int | None:
         return None if self.position is None or self.stable is None else max(0, self.stable - self.position)
 
+    @property
+    def size(self) -> int:
+        return sum(len(batch.records) for batch in self.batches)
+
+    def then(self, later: "Fetch") -> "Fetch":
+        return later._replace(batches=self.batches + later.batches, start=self.start)
+
     def take_records(self) -> Fetched:
         """Empties the fetch, so that its bytes can go."""
         records = records_in(self.batches, self.start or 0)
@@ -42,29 +49,33 @@ class Feed:
     """
 
     partitions: frozenset[TP]
+    ahead: int = 0  # bytes of each partition to gather while the stage is busy, since large batches are cheaper
     paused: frozenset[TP] = frozenset()
     due_at: float = 0  # when the stage wants its next tick even if no record comes
     _hungry: bool = True
+    _gathered: dict[TP, Fetch] = field(default_factory=dict)
     _offered: "Poll | None" = None
-    _offered_at: float = field(default=0, repr=False)
+    _offered_at: float = 0
 
     @property
     def wanted(self) -> frozenset[TP]:
-        return self.partitions - self.paused if self._hungry else frozenset()
+        room = self.ahead or self._hungry
+        return frozenset(tp for tp in self.partitions if self._gathered.get(tp, Fetch([])).size < room)
 
     @property
     def patience(self) -> float:
         """How long a poll may wait for records."""
-        return max(0, self.due_at - time.monotonic()) if self._hungry else HEARTBEAT_S
+        if not self._hungry:
+            return HEARTBEAT_S
+        return 0 if self._has_records() else max(0, self.due_at - time.monotonic())
 
     def offer(self, fetches: dict[TP, Fetch]) -> "Poll | None":
         """The poll to deliver, if these fetches or the time call for one."""
-        now = time.monotonic()
-        ours = {tp: fetch for tp, fetch in fetches.items() if tp in self.partitions}
-        if self._hungry and (
-            any(fetch.batches for fetch in ours.values()) or (now >= self.due_at and ours.keys() == self.wanted)
-        ):
-            self._hungry, self._offered = False, Poll(self, ours)
+        now, gathered, taken = time.monotonic(), self._gathered, self.partitions - self.paused
+        for tp in self.partitions & fetches.keys():
+            gathered[tp] = gathered[tp].then(fetches[tp]) if tp in gathered else fetches[tp]
+        if self._hungry and (self._has_records() or (now >= self.due_at and taken <= gathered.keys())):
+            self._hungry, self._offered = False, Poll(self, {tp: gathered.pop(tp) for tp in taken & gathered.keys()})
         elif self._offered is None or now - self._offered_at < OFFER_AGAIN_S:
             return None
         self._offered_at = now
@@ -79,6 +90,11 @@ class Feed:
 
     def ask(self, within: float, paused: frozenset[TP]) -> None:
         self._hungry, self.paused, self.due_at = True, paused, time.monotonic() + within
+
+    def _has_records(self) -> bool:
+        """Not while more of them are on their way, and there is room."""
+        fetches = (fetch for tp, fetch in self._gathered.items() if tp not in self.paused)
+        return any(fetch.batches and (not fetch.lag or fetch.size >= self.ahead) for fetch in fetches)
 
 
 @dataclass(eq=False)

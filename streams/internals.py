@@ -7,7 +7,7 @@ checkpoint: its tables are written before a commit and never undone, and it igno
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, Protocol, cast
 
 import aiokafka
@@ -236,7 +236,7 @@ class App(faust.App):
     def db(self, table: str, partition: int) -> rocksdict.Rdict:
         return cast(rocksdict.Rdict, cast(Any, self.tables[table]).data._db_for_partition(partition))
 
-    def polls(self, name: str, topics: list[str], tick: Callable[[Any], Awaitable[None]]) -> None:
+    def polls(self, name: str, topics: list[str], tick: Callable[[Any], None]) -> None:
         """Declares the agent that calls `tick` with each poll of these topics."""
         fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
         WholeBatches.topics |= set(topics)
@@ -244,4 +244,4 @@ class App(faust.App):
         @self.agent(self.topic(*topics, schema=Untouched(key_serializer="raw"), acks=False), name=name)
         async def agent(stream: faust.StreamT[Any]) -> None:
             async for poll in stream:
-                await tick(poll)
+                tick(poll)

@@ -4,6 +4,7 @@ It learns on every tick and checkpoints less often. After a crash it learns agai
 """
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from faust.types import TP
 
@@ -21,11 +22,11 @@ MOST_UNPUBLISHED = 120_000  # users, which bounds a checkpoint's memory
 FLOOD = 15_000  # users to publish: live traffic does not change so many in a second
 PART_BYTES = 8 << 20
 STATUS_S = 5
-IDLE_SAVE_S = 60
 
 
 class Learning(Runner):
     stage = "learn"
+    threads = ThreadPoolExecutor(1, stage)
 
     async def take_over(self) -> None:
         (self._tp,) = self.feed.partitions
@@ -82,7 +83,9 @@ class Learning(Runner):
         waited, unpublished = time.monotonic() - self._checkpoint.saved_at, self._learn.unpublished
         wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
         owed = self._unsaved or unpublished or self._learn.owes_items
-        return unpublished > MOST_UNPUBLISHED or waited > (min(wait, LONGEST_WAIT_S) if owed else IDLE_SAVE_S)
+        return unpublished > MOST_UNPUBLISHED or (
+            waited > min(wait, LONGEST_WAIT_S) if owed else self._checkpoint.is_old
+        )
 
     async def _publish(self, hurried: bool) -> None:
         """Scores go in parts, to bound memory. The table's changes go with the last part."""

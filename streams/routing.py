@@ -1,6 +1,7 @@
 """Drives `route`: from the input topics to the events topic, at least once."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import polars as pl
@@ -22,6 +23,8 @@ BLIND_S = 10  # after this long with no word from the broker, a silence must be 
 
 class Routing(Runner):
     stage = "route"
+    threads = ThreadPoolExecutor(1, stage)
+    gathers = False  # its many partitions fill a batch as it is
 
     async def open(self) -> None:
         topics, self._inputs = self.context.topics, input_topics(self.settings)
@@ -31,6 +34,7 @@ class Routing(Runner):
             for partition in range(topics[name].partitions)
         }
         self._progress = {tp: Progress() for tp in self.feed.partitions}
+        self._ends: dict[TP, tuple[int, float]] = dict.fromkeys(self.feed.partitions, (0, 0))
         committed = await self.context.app.consumer.committed(self.feed.partitions)
         valid = {tp: at.offset for tp, at in committed.items() if at.metadata == self.commit_note(tp)}
         await self.seek({tp: valid.get(tp, 0) for tp in self.feed.partitions})
@@ -48,6 +52,7 @@ class Routing(Runner):
 
     def _routed(self, fetches: dict[TP, Fetch]) -> Outbox:
         now, decoded, progress = time.time(), [], {}
+        arrived = max((self._arrival(tp, fetch) for tp, fetch in fetches.items() if fetch.batches), default=now)
         for tp, fetch in fetches.items():
             frames = {}
             if fetch.batches:
@@ -56,9 +61,15 @@ class Routing(Runner):
             progress[source_name(*tp)] = msgspec.to_builtins(self._progressed(tp, fetch, frames))
         report = Block("progress", note={"kinds": self._kinds, "progress": progress})
         outbox = self.context.outbox()
-        for partition, blocks in enumerate(route(decoded, self.settings, now)):
+        for partition, blocks in enumerate(route(decoded, self.settings, arrived)):
             outbox.add_blocks("events", partition, [*blocks, report])
         return outbox
+
+    def _arrival(self, tp: TP, fetch: Fetch) -> float:
+        """A time by which the broker had these records. In a backlog, that is long before they are read."""
+        if (fetch.position or 0) > self._ends[tp][0]:
+            self._ends[tp] = fetch.stable or 0, fetch.checked
+        return self._ends[tp][1]
 
     def _intake(self, tp: TP, records: Fetched) -> Intake:
         source = {"topic": tp.topic, "partition": tp.partition, "id": self.context.topics[tp.topic].id}

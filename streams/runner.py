@@ -26,6 +26,7 @@ log = logging.getLogger("unskew")
 Result = TypeVar("Result")
 
 TICK_S = 0.1  # a stage that keeps up gathers records for this long
+GATHERED_BYTES = 5 << 20  # and one that lags, this much of each partition
 
 
 @dataclass
@@ -45,20 +46,21 @@ class Context:
 class Runner:
     """Drives one stage for as long as one assignment lasts.
 
-    The stage computes on a thread of its own, so that the other stages' sends and commits go on meanwhile.
+    The stage computes on threads of its own, so that the other stages' sends and commits go on meanwhile.
     """
 
     stage: ClassVar[str]
+    threads: ClassVar[ThreadPoolExecutor]
+    gathers: ClassVar[bool] = True
 
     def __init__(self, context: Context, partitions: frozenset[TP]) -> None:
         self.context, self.settings = context, context.settings
-        self.feed = Feed(partitions)
+        self.feed = Feed(partitions, self.gathers * GATHERED_BYTES)
         self.positions: dict[TP, int] = {}
         self.paused: frozenset[TP] = frozenset()
         self._committed: dict[TP, int] = {}
         self._committed_at = 0.0
         self._ticking, self._closed = asyncio.Lock(), False
-        self._thread = ThreadPoolExecutor(1, self.stage)
 
     async def take_over(self) -> None:
         """Before the tables are restored."""
@@ -103,7 +105,6 @@ class Runner:
                 await self.finish()
             await self._commit_positions()
             await self.release()
-            self._thread.shutdown()
 
     async def compute(self, work: Callable[[], Result]) -> Result:
         def timed() -> Result:
@@ -112,7 +113,7 @@ class Runner:
             cpu_s[self.stage] = cpu_s.get(self.stage, 0) + time.thread_time() - started
             return result
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, timed)
+        return await asyncio.get_running_loop().run_in_executor(self.threads, timed)
 
     def count(self, events: int) -> None:
         self.context.health.events[self.stage] = self.context.health.events.get(self.stage, 0) + events

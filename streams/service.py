@@ -5,6 +5,7 @@ import contextlib
 import logging
 import shutil
 import time
+from collections import Counter
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
@@ -91,10 +92,11 @@ class Service:
         if new := [tp for tp in assigned if tp.partition >= self._topics[tp.topic].partitions]:
             raise Superseded(f"{new[0].topic} has gained partitions")
         self._drop_stores(but=assigned)
-        shares = {
-            runner: frozenset(tp for tp in assigned if tp.topic in names) for runner, names in self._sources.items()
-        }
-        self._runners = [runner(self._context, share) for runner, share in shares.items() if share]
+        self._runners = []
+        for runner, names in self._sources.items():
+            share = [tp for tp in assigned if tp.topic in names]
+            parts = [share] if runner is Routing else [[tp] for tp in share]
+            self._runners += [runner(self._context, frozenset(part)) for part in parts if part]
         await asyncio.gather(*(runner.take_over() for runner in self._runners))
 
     def restored(self) -> None:
@@ -114,13 +116,15 @@ class Service:
             raise
         self.feeds, self._health.ready = [runner.feed for runner in runners], True
         self._app.consumer.wake()
-        log.info("ready", extra={"partitions": {runner.stage: len(runner.feed.partitions) for runner in runners}})
+        log.info(
+            "ready", extra={"partitions": Counter(runner.stage for runner in runners for _ in runner.feed.partitions)}
+        )
 
-    async def _tick(self, poll: Poll) -> None:
-        """Faust would restart an agent that raises, and go on without the batch."""
+    def _tick(self, poll: Poll) -> None:
+        """In a task of its own: Faust would restart an agent that raises, and go on without the batch."""
         for runner in self._runners:
             if runner.feed is poll.feed:
-                await asyncio.shield(self._spawn(runner.run(poll)))
+                self._spawn(runner.run(poll))
 
     async def _revoked(self, *_: Any, **__: Any) -> None:
         await self._close()
