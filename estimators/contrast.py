@@ -42,8 +42,7 @@ class Contrast(Effect):
         rank = np.arange(len(quality)) - slots.first
         downward, onward = slots.sums(quality)
         # The list's leader is taken as given too, or its halo would pass for contrast.
-        top = slots.entry[slots.first]
-        led = top == lists.starts[lists.list_of[top]]
+        led = slots.entry[slots.first] == lists.starts[slots.owner]
         drawn = rank + 1 - led
         as_above = np.append(
             (quality - (downward - led * quality[slots.first]) / np.maximum(drawn, 1)) * (drawn > 0), 0

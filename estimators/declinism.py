@@ -7,10 +7,10 @@ from unskew.estimators.arrays import Floats, Ints
 from unskew.estimators.catalogue import text_of
 from unskew.estimators.effect import Effect, add, counted, plain
 from unskew.estimators.estimator import Estimate
-from unskew.estimators.evidence import DAY_MS
 from unskew.estimators.lessons import Lesson
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
+from unskew.schemas.settings.memory import DAY_MS
 
 SUMS = (5,)  # plays, t, t², value, t × value
 PER_DAYS = 30

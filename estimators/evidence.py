@@ -6,10 +6,10 @@ import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints, Keys
 from unskew.estimators.state import State
+from unskew.schemas.settings.memory import DAY_MS
 
 GROUPS = 32
 T_95 = 2.04  # Student's t with GROUPS - 1 degrees of freedom
-DAY_MS = 86_400_000
 OUTLYING = 7  # standard deviations of the other groups; a group this far out moves the estimate by 1.2 standard errors
 
 Statistic = Callable[[Floats], Floats]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from unskew.estimators.arrays import Function
 
 f32 = np.float32
+ONE = f32(1)  # a plain 1 would make the arithmetic around it 64-bit
 Unsigned = NDArray[np.uint32]  # rows that spare a compiled loop the check for a negative index
 
 

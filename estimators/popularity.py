@@ -5,12 +5,12 @@ import polars as pl
 
 from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
 from unskew.estimators.estimator import Estimator
-from unskew.estimators.evidence import DAY_MS
 from unskew.estimators.interactions import interactions
 from unskew.estimators.keys import pair_keys
 from unskew.estimators.lessons import Events, Lesson
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
+from unskew.schemas.settings.memory import DAY_MS
 
 # The decayed weight is kept as log2 of its value at the epoch, so that no row needs updating as time passes. This is
 # added to it, so that the 0 of a new row stands for next to nothing.

@@ -13,6 +13,7 @@ class ShuffledSlots:
     """Entries of the by-slot arrays, one shuffled group after another, each from the top down."""
 
     entry: Ints
+    owner: Ints  # the list of each
     first: Ints  # where the group of each begins among them
     size: Ints
 
@@ -29,7 +30,8 @@ class ShuffledSlots:
         width, end = widths[design_of[shuffled]], np.cumsum(widths)[design_of[shuffled]]
         place = np.arange(width.sum())
         slot, rank, size = table[place + np.repeat(end - np.cumsum(width), width)].T
-        return cls(slot + np.repeat(lists.starts[shuffled] - lists.first_slot[shuffled], width), place - rank, size)
+        owner = np.repeat(shuffled, width)
+        return cls(slot + lists.starts[owner] - lists.first_slot[owner], owner, place - rank, size)
 
     def sums(self, values: Floats) -> tuple[Floats, Floats]:
         """The sum of the values over each one's group: from the top to it, and from it to the bottom."""

@@ -3,12 +3,10 @@
 import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.loops import f32, inlined
+from unskew.estimators.loops import ONE, f32, inlined
 from unskew.estimators.model import layout as at
 from unskew.estimators.model.factors import LEVEL, VARIANCE
 from unskew.estimators.model.layout import Rankings, Tables, Tuning
-
-ONE = f32(1)
 
 
 @inlined

@@ -8,7 +8,7 @@ a ranker that is not personal teaches nothing. An organic play is a list of one,
 import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.loops import f32, inlined, prefetch, tight_loop
+from unskew.estimators.loops import ONE, f32, inlined, prefetch, tight_loop
 from unskew.estimators.model import layout as at
 from unskew.estimators.model.clicks import learn_clicks
 from unskew.estimators.model.factors import COUNT, LEVEL, VARIANCE, move, taste
@@ -22,7 +22,6 @@ PLAYS_HALF_LIFE = 2e6  # plays
 RANKS = (np.log(4.5 / np.arange(1, 12_000)) / 0.7).astype(f32)  # by slot; mean 0 and variance 1 over the first ten
 FADING = 2e-5  # of what is known of the ranker, with each list
 AHEAD = 2  # lists
-ONE = f32(1)
 
 
 def learn_rankings(lists: Rankings, tables: Tables, tuning: Tuning, seen: int, sampled: float) -> Floats:

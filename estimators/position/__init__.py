@@ -16,7 +16,7 @@ from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES
 from unskew.estimators.position.harvest import Harvest
 from unskew.estimators.position.report import report
 from unskew.estimators.position.shuffles import Shuffles
-from unskew.estimators.position.slots import CELL_OF, by_slot
+from unskew.estimators.position.slots import by_slot
 from unskew.estimators.position.surface import DETAIL, Surface
 from unskew.estimators.state import State
 from unskew.schemas.biases import Bias
@@ -46,7 +46,7 @@ class Position(Estimator):
         names, surface_of = lists.surfaces
         usable = (lists.trust > 0) & ~lists.frame["plays_missing"].to_numpy()
         deepest = lists.first_slot + lists.lengths - 1
-        shuffles = Shuffles(lists, int(CELL_OF[deepest.max()]) + 1)
+        shuffles = Shuffles(lists)
         sizes = np.bincount(surface_of[usable], minlength=len(names))
         known = np.array([name in self._surfaces for name in names])
         for number in np.lexsort((-sizes, ~known))[: known.sum() + self._options.max_surfaces]:
@@ -71,7 +71,7 @@ class Position(Estimator):
         if len(shuffled := which[shuffles.lists[which]]):
             weight = surface.fade(SHUFFLES, lists.time[shuffled]) * lists.trust[shuffled]
             wins = np.zeros(surface.sums(SHUFFLES).shape[1:])
-            shuffles.add_wins(wins, shuffled, group_of(lists.user[shuffled]), weight)
+            shuffles.add_wins(wins, shuffled, weight)
             surface.sums(SHUFFLES)[...] += wins
         self._harvest.observe(surface, lists, which)
 

@@ -2,39 +2,33 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints
+from unskew.estimators.arrays import Flags, Floats, Ints, compiled
+from unskew.estimators.evidence import group_of
 from unskew.estimators.lessons import Lists
-from unskew.estimators.position.slots import CELL_OF, entries, slots_of
+from unskew.estimators.position.slots import CELL_OF, slots_of
+from unskew.estimators.shuffled_slots import ShuffledSlots
 
 
 class Shuffles:
-    """The shuffled groups of a batch, and the clicks that fell in them."""
+    """The shuffled groups of a batch. `lists` says which lists have one of two slots or more."""
 
-    def __init__(self, lists: Lists, cells: int) -> None:
-        designs, design_of = lists.shuffles
-        groups = [(number, group) for number, design in enumerate(designs) for group in design if len(group) > 1]
-        self.lists = np.array([any(len(group) > 1 for group in design) for design in designs] + [False])[design_of]
-        sizes = np.array([len(group) for _, group in groups], np.intp)
-        owner = np.repeat(np.arange(len(groups)), sizes)
-        slots = np.array([slot for _, group in groups for slot in group], np.intp)
-        codes = np.array([number for number, _ in groups], np.intp)[owner] * len(CELL_OF) + slots
+    def __init__(self, lists: Lists) -> None:
+        self._batch, self._slots = lists, ShuffledSlots.of(lists)
+        self.lists: Flags = np.zeros(len(lists), bool)
+        self.lists[self._slots.owner[self._slots.size > 1]] = True
 
-        # Two over the group's size makes a click worth what it is in a pair.
-        self._rivals = np.zeros((len(groups), cells))
-        np.add.at(self._rivals, (owner, CELL_OF[slots]), 2 / sizes[owner])
-
-        entry, shown_in = entries(lists, np.flatnonzero(self.lists))
-        clicked = np.flatnonzero(lists.raw[entry])
-        clicked_list = shown_in[clicked]
-        clicked_slot = slots_of(lists, entry[clicked], clicked_list)
-        wanted, order = design_of[clicked_list] * len(CELL_OF) + clicked_slot, np.argsort(codes)
-        inside = np.isin(wanted, codes)
-        self._list, self._cell = clicked_list[inside], CELL_OF[clicked_slot[inside]]
-        self._group = owner[order[np.searchsorted(codes, wanted[inside], sorter=order)]]
-
-    def add_wins(self, wins: Floats, which: Ints, group: Ints, weight: Floats) -> None:
+    def add_wins(self, wins: Floats, which: Ints, weight: Floats) -> None:
         """A click in one of these lists is a win for its slot over each slot that the item might have had."""
-        mine = np.isin(self._list, which)
-        at = np.searchsorted(which, self._list[mine])
-        rivals = self._rivals[self._group[mine], : wins.shape[-1]] * weight[at, None]
-        np.add.at(wins[..., : rivals.shape[1]], (group[at], self._cell[mine]), rivals)
+        lists, slots, weights = self._batch, self._slots, np.zeros(len(self._batch))
+        weights[which] = weight
+        # Two over the group's size makes a click worth what it is in a pair.
+        worth = weights[slots.owner] * lists.raw[slots.entry] * (slots.size > 1) * 2 / slots.size
+        cell = CELL_OF[slots_of(lists, slots.entry, slots.owner)]
+        _add_wins(wins, worth, group_of(lists.user[slots.owner]), cell, slots.first, slots.size)
+
+
+@compiled
+def _add_wins(wins: Floats, worth: Floats, group: Ints, cell: Ints, first: Ints, size: Ints) -> None:
+    for at in np.flatnonzero(worth):
+        for rival in cell[first[at] : first[at] + size[at]]:
+            wins[group[at], cell[at], rival] += worth[at]
