@@ -4,13 +4,13 @@ import numpy as np
 
 from unskew.estimators.arrays import Floats, Ints, Keys
 from unskew.estimators.effect import counted
-from unskew.estimators.evidence import DAY_MS
 from unskew.estimators.keys import keys_of
 from unskew.estimators.lessons import Lesson, Lists
 from unskew.estimators.position.slots import CELL_OF
 from unskew.estimators.rows import Rows
 from unskew.evaluation.judging.contenders import Prediction
 from unskew.schemas.settings import Settings
+from unskew.schemas.settings.memory import DAY_MS
 
 POPULARITY, COEC, ITEM_MEAN = "popularity", "COEC", "item mean"
 PRIOR_CLICKS, PRIOR_GRADES = 3, 5
