@@ -41,11 +41,21 @@ class Backlog:
         self._prefix, self._table, self._by = f"backlog/{name}/", table, by
         self._notes = notes.setdefault("backlogs", {}).setdefault(name, {"number": 0, "taken": {}})
         self._deleted: list[bytes] = []
-        self._runs: list[Run] = []
+        self._pushed: list[tuple[pl.DataFrame, int]] = []
+        self._in_order: list[Run] = []
         for key in table.keys(self._prefix.encode()):
             first, last, height, arrived, size = map(int, key.split()[1:])
             taken, first = self._notes["taken"].get(key.decode(), (0, first))
             self._runs.append(Run(first, last, height, arrived, size, taken, key))
+
+    @property
+    def _runs(self) -> list[Run]:
+        """What was pushed becomes one run when it is first needed, so that it is sorted once."""
+        if self._pushed:
+            frames, arrivals = zip(*self._pushed, strict=True)
+            self._pushed = []
+            self._in_order.append(self._run(self._sorted(stack(frames)), max(arrivals)))
+        return self._in_order
 
     def __len__(self) -> int:
         return sum(run.height - run.taken for run in self._runs)
@@ -60,7 +70,7 @@ class Backlog:
 
     def push(self, frame: pl.DataFrame, arrived: float = 0) -> None:
         if frame.height:
-            self._runs.append(self._run(self._sorted(frame), math.ceil(arrived)))
+            self._pushed.append((frame, math.ceil(arrived)))
 
     def pop(self, until: float, most: int) -> pl.DataFrame | None:
         """The earliest rows, none later than `until`. It stops after `most`, or up to twice that to keep ties whole."""

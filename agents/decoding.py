@@ -1,7 +1,7 @@
 """JSON payloads to columns. Every event is validated here, once, wherever it came from."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,9 +10,9 @@ import polars as pl
 
 from unskew.agents.columns import Columns
 from unskew.agents.identity import identify
-from unskew.agents.parts import Parts, lines_of
+from unskew.agents.parts import Parts, Pieces, lines_of
 from unskew.agents.rejects import Reject, explain
-from unskew.agents.screening import TOO_DEEP, TOO_LARGE, screen
+from unskew.agents.screening import PLAIN, TOO_DEEP, TOO_LARGE, screen
 from unskew.estimators.arrays import Floats
 from unskew.estimators.keys import SEPARATOR
 from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event
@@ -23,18 +23,16 @@ CHUNK = 512  # events; so few stay in the processor's cache from parsing until t
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of early 1970
 
 
-def decode(
-    kind: str, payloads: Parts | Sequence[bytes | None], latest_ms: float
-) -> tuple[pl.DataFrame, dict[int, Reject]]:
+def decode(kind: str, payloads: Pieces, latest_ms: float) -> tuple[pl.DataFrame, dict[int, Reject]]:
     """The valid events, with their place among `payloads` in the column `row`, and the others' rejects by place.
 
     An event may be dated no later than `latest_ms`.
     """
     lines, columns, rejects = lines_of(Parts.of(payloads)), Columns(kind), dict[int, Reject]()
-    findings = screen(lines)
+    findings = screen(lines).tobytes()
     for start in range(0, len(lines), CHUNK):
         chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
-        events = None if found.any() else _all_at_once(kind, chunk)
+        events = _all_at_once(kind, chunk) if found.count(PLAIN) == len(found) else None
         columns.add(events or list(_one_by_one(kind, enumerate(zip(chunk, found, strict=True), start), rejects)))
 
     rows = np.delete(np.arange(len(payloads)), list(rejects))

@@ -47,7 +47,7 @@ def clicks_of(plays: pl.DataFrame) -> pl.DataFrame:
 def join(closing: pl.DataFrame, clicks: Backlog, still_open: Iterable[Backlog], settings: Settings) -> Joined:
     lists, window = Lists(closing), settings.join_window_s * 1000
     start, end = lists.time[0], lists.time[-1]
-    targets = Rows("targets")
+    targets = Rows("targets", room=2 * len(lists))
     rows = targets.touch(np.concatenate([pair_keys(lists.user, keys_of(closing["impression_id"])), lists.user]))
     list_at = np.full(targets.end, -1)
     list_at[rows[: len(lists)]] = np.arange(len(lists))

@@ -1,4 +1,4 @@
-"""Many short pieces of bytes in one buffer. As Python objects they would cost more than anything that is done to them."""
+"""Many short pieces of bytes in one buffer. As Python objects they would cost more than all that is done to them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Parts:
         self.data.flags.writeable = False  # or each loop would be compiled twice
 
     @classmethod
-    def of(cls, parts: "Parts | Sequence[bytes | None]") -> "Parts":
+    def of(cls, parts: "Pieces") -> "Parts":
         if isinstance(parts, Parts):
             return parts
         sizes = np.array([-1 if part is None else len(part) for part in parts], np.int64)
@@ -70,6 +70,9 @@ class Parts:
         return pl.select(pl.when(pl.lit(self.sizes >= 0)).then(cut)).to_series()
 
 
+Pieces = Parts | Sequence[bytes | None]
+
+
 def lines_of(first: Parts, *others: Parts | bytes) -> Parts:
     """Each row's parts end to end, and then a line feed. Bytes go into every row, and null counts as empty."""
     every_row = np.zeros(len(first), np.intp)
@@ -112,6 +115,6 @@ def _translate(data: np.ndarray, starts: Ints, sizes: Ints, words: Ints, widths:
             word = words[byte]
             for place in range(widths[byte]):
                 out[np.uint64(at + place)] = word >> np.uint64(8 * place)
-            at += widths[byte]
+            at += int(widths[byte])
         out_sizes[row] = at - start
     return out[:at], out_sizes

@@ -10,6 +10,7 @@ from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
 
 NEW, OTHER_HALF, REPEAT, REUSED = range(4)
+CLAIMED = ("claimed_ids", "more_claimed_ids")
 
 
 class Repeats:
@@ -18,15 +19,20 @@ class Repeats:
     def __init__(self, state: State, settings: Settings) -> None:
         limit, window_s = settings.memory.recent_events // settings.partitions + 1, settings.memory.repeat_window_s
         self._seen = state.table("recent_events", limit, window_s)
-        self._claimed = state.table("claimed_ids", limit // 4 + 1, window_s)
+        # Every partition hears of every id, so these are forgotten the cheap way: the older of two tables at a time.
+        self._claimed = sorted((state.table(name, 1 << 31, window_s) for name in CLAIMED), key=len)
+        self._most_claims = limit // 5 + 1
 
     def claim(self, ids: Keys) -> None:
-        self._claimed.touch(ids)
+        if len(self._claimed[0]) >= self._most_claims:
+            self._claimed.reverse()
+            self._claimed[0].remove(self._claimed[0].live())
+        self._claimed[0].touch(ids)
 
     def judge(self, events: pl.DataFrame) -> Ints:
         """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event."""
         ids, times = events["id"].to_numpy(), events["timestamp"].to_numpy()
-        ours = self._claimed.find(ids) < 0
+        ours = (self._claimed[0].find(ids) < 0) & (self._claimed[1].find(ids) < 0)
         ours[~ours] = self._seen.find(ids[~ours]) >= 0
         order = np.argsort(times, kind="stable")
         order = order[ours[order]]

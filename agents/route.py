@@ -4,7 +4,6 @@ It keeps no state and may send a record twice. Rows carry their source and offse
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,7 @@ from unskew.agents.decoding import decode
 from unskew.agents.identity import ID_FIELDS
 from unskew.agents.mapping.adapting import adapt
 from unskew.agents.mapping.records import as_json
-from unskew.agents.parts import Parts
+from unskew.agents.parts import Parts, Pieces
 from unskew.agents.rejects import Reject, dead_letter
 from unskew.estimators.arrays import Ints
 from unskew.estimators.keys import SEPARATOR, share_of
@@ -36,8 +35,8 @@ class Intake:
     kind: str
     source: dict[str, Any]
     offsets: Ints
-    payloads: Parts | Sequence[bytes | None]
-    keys: Parts | Sequence[bytes | None] | None = None
+    payloads: Pieces
+    keys: Pieces | None = None
     table: pl.DataFrame | None = None
 
 

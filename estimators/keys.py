@@ -16,7 +16,7 @@ def keys_of(ids: pl.Series) -> Keys:
     """One key for each id. An entry that holds several ids, with SEPARATOR between them, gives several keys."""
     if ids.is_empty():
         return np.zeros(0, np.uint64)
-    text = ids.fill_null("").str.join(SEPARATOR).cast(pl.Binary).item()
+    text = (ids.fill_null("") if ids.has_nulls() else ids).str.join(SEPARATOR).cast(pl.Binary).item()
     return _hash_each(np.frombuffer(text, np.uint8))
 
 

@@ -37,13 +37,18 @@ class Events:
     def numbers(self, column: str, absent: float = np.nan) -> Floats:
         if column not in self.frame.columns:
             return np.full(len(self), absent)
-        return self.frame[column].cast(pl.Float64).fill_null(absent).to_numpy(writable=True)
+        values = self.frame[column].to_numpy().astype(np.float64)
+        if self.frame[column].has_nulls():
+            values[np.isnan(values)] = absent
+        return values
 
     def names(self, column: str) -> tuple[list[str], Ints]:
         """The distinct values of a text column, sorted, and each event's place among them, or -1."""
         if column not in self.frame.columns:
             return [], np.full(len(self), -1)
         values = self.frame[column]
+        if len(values) and not values.has_nulls() and (values == values[0]).all():
+            return [values[0]], np.zeros(len(self), np.intp)
         distinct = values.drop_nulls().unique().sort()
         return distinct.to_list(), values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
 
@@ -115,9 +120,13 @@ class Lists(Events):
     @cached_property
     def clicks(self) -> Ints:
         """The entries that were played, in order."""
-        clicked = self.frame["clicked"]
-        within = clicked.explode(empty_as_null=False, keep_nulls=False).to_numpy()
-        return np.asarray(np.repeat(self.starts[:-1], clicked.list.len().fill_null(0).to_numpy()) + within)
+        within = self.frame["clicked"].explode(empty_as_null=False, keep_nulls=False).to_numpy()
+        return np.asarray(np.repeat(self.starts[:-1], self.click_counts) + within)
+
+    @cached_property
+    def click_counts(self) -> Ints:
+        """By list."""
+        return np.asarray(np.nan_to_num(self.frame["clicked"].list.len().to_numpy()), np.intp)
 
     def by_click(self, column: str) -> Floats:
         """`played_ms` or `duration_ms` of the longest play behind each of `clicks`. NaN is unknown."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
+from unskew.estimators import hash_index
 from unskew.estimators.arrays import Flags, Ints, Keys, compiled
 from unskew.schemas.errors import UnskewError
 
@@ -18,18 +19,19 @@ class Rows:
     last `touch`, and never keep one. Whatever writes to a row that it did not touch must set `changed`.
     """
 
-    def __init__(self, name: str, limit: int = 1 << 31, idle_s: float = np.inf) -> None:
+    def __init__(self, name: str, limit: int = 1 << 31, idle_s: float = np.inf, room: int = 64) -> None:
+        room = 1 << (room - 1).bit_length()
         self.name, self.limit, self.idle_s = name, limit, idle_s
         self.now = 0
         self.pinned_by = ""  # a column of flags: rows that have it set never count as idle
         self.end = 0  # no row at or past this one is in use
-        self.keys: Keys = np.zeros(64, np.uint64)  # 0 in a free row
-        self.changed: Flags = np.zeros(64, bool)
-        self.columns: dict[str, np.ndarray] = {"used_at": np.zeros(64, np.uint32)}
+        self.keys: Keys = np.zeros(room, np.uint64)  # 0 in a free row
+        self.changed: Flags = np.zeros(room, bool)
+        self.columns: dict[str, np.ndarray] = {"used_at": np.zeros(room, np.uint32)}
         self.removed: list[Keys] = []
         self.before_removal: list[Callable[[Ints], None]] = []
         self._free: Ints = np.zeros(0, np.int32)
-        self._index = np.zeros(128, np.int32)
+        self._index = np.zeros(2 * room, np.uint32)
         self._swept_at = 0
 
     def __len__(self) -> int:
@@ -52,7 +54,7 @@ class Rows:
 
     def find(self, keys: Keys) -> Ints:
         """The row of each key, or -1."""
-        return _find(self._index, self.keys, np.array(keys))
+        return hash_index.find(self._index, self.keys, np.array(keys))
 
     def touch(self, keys: Keys) -> Ints:
         """The row of each key, made if need be, and marked as used and changed."""
@@ -60,25 +62,24 @@ class Rows:
         rows = np.empty(len(keys), np.int32)
         done = 0
         while True:
-            done, free, self.end = _insert(self._index, self.keys, self._free, self.end, keys, rows, done)
+            done, free, self.end = hash_index.insert(self._index, self.keys, self._free, self.end, keys, rows, done)
             self._free = self._free[:free]
             if done == len(keys):
                 break
             self._grow()
-        self.changed[rows] = True
-        self.columns["used_at"][rows] = self.now
+        _mark(self.changed, self.columns["used_at"], rows, self.now)
         return rows
 
     def remove(self, rows: Ints) -> None:
-        """Frees distinct rows that are in use."""
+        """Frees distinct rows that are in use. It costs a pass over the table, so free many at a time."""
         if not len(rows):
             return
         for callback in self.before_removal:
             callback(rows)
         self.removed.append(self.keys[rows])
-        _unlink(self._index, self.keys, self.keys[rows])
         for column in (self.keys, self.changed, *self.columns.values()):
             column[rows] = np.zeros((), column.dtype)
+        hash_index.rebuild(self._index, self.keys[: self.end])
         self._free = np.concatenate([self._free, rows[::-1].astype(np.int32)])
 
     def expire(self) -> None:
@@ -86,15 +87,17 @@ class Rows:
         if len(self) <= self.limit and self.now - self._swept_at < min(self.idle_s / 16, 3600):
             return
         self._swept_at = self.now
-        rows = self.live()
-        used_at = self.columns["used_at"][rows]
-        gone = used_at < self.now - self.idle_s
+        used_at, live = self.columns["used_at"][: self.end], self.keys[: self.end] > 0
+        gone = live & (used_at < self.now - self.idle_s)
         if self.pinned_by in self.columns:
-            gone &= ~self.columns[self.pinned_by][rows]
+            gone &= ~self.columns[self.pinned_by][: self.end]
         if len(self) > self.limit:
             surplus = len(self) - self.limit + self.limit // 10
-            gone[np.argpartition(used_at, surplus - 1)[:surplus]] = True
-        self.remove(rows[gone])
+            last = np.partition(used_at[live], surplus - 1)[surplus - 1]
+            older = live & (used_at < last)
+            gone |= older
+            gone[np.flatnonzero(live & (used_at == last))[: surplus - np.count_nonzero(older)]] = True
+        self.remove(np.flatnonzero(gone))
 
     def _grow(self) -> None:
         def doubled(column: np.ndarray) -> np.ndarray:
@@ -105,64 +108,11 @@ class Rows:
         self.keys, self.changed = doubled(self.keys), doubled(self.changed)
         for name in self.columns:
             self.columns[name] = doubled(self.columns[name])
-        self._index = _index_of(self.keys, self.end)
-
-
-# The index is open addressing with linear probing, at most half full. A cell holds a row number plus one.
-
-
-@compiled
-def _cell(index: Ints, keys: Keys, key: np.uint64) -> int:
-    mask = len(index) - 1
-    cell = int(np.int64(key & np.uint64(mask)))
-    while index[cell] and keys[index[cell] - 1] != key:
-        cell = (cell + 1) & mask
-    return cell
+        self._index = np.zeros(2 * len(self.keys), np.uint32)
+        hash_index.rebuild(self._index, self.keys[: self.end])
 
 
 @compiled
-def _find(index: Ints, keys: Keys, wanted: Keys) -> Ints:
-    rows = np.empty(len(wanted), np.int32)
-    for at, key in enumerate(wanted):
-        rows[at] = index[_cell(index, keys, key)] - 1
-    return rows
-
-
-@compiled
-def _insert(index: Ints, keys: Keys, free: Ints, end: int, wanted: Keys, rows: Ints, done: int) -> tuple[int, int, int]:
-    spare = len(free)
-    for at in range(done, len(wanted)):
-        cell = _cell(index, keys, wanted[at])
-        if not index[cell]:
-            if spare:
-                spare -= 1
-                index[cell] = free[spare] + 1
-            elif end < len(keys):
-                end += 1
-                index[cell] = end
-            else:
-                return at, spare, end
-            keys[index[cell] - 1] = wanted[at]
-        rows[at] = index[cell] - 1
-    return len(wanted), spare, end
-
-
-@compiled
-def _unlink(index: Ints, keys: Keys, gone: Keys) -> None:
-    mask = len(index) - 1
-    for key in gone:
-        cell = _cell(index, keys, key)
-        index[cell] = 0
-        cell = (cell + 1) & mask
-        while index[cell]:  # later cells of the run may have been reached through the hole
-            entry, index[cell] = index[cell], 0
-            index[_cell(index, keys, keys[entry - 1])] = entry
-            cell = (cell + 1) & mask
-
-
-@compiled
-def _index_of(keys: Keys, end: int) -> np.ndarray:
-    index = np.zeros(2 * len(keys), np.int32)
-    for row in range(end):
-        index[_cell(index, keys, keys[row])] = row + 1
-    return index
+def _mark(changed: Flags, used_at: Ints, rows: Ints, now: int) -> None:
+    for row in rows:
+        changed[row], used_at[row] = True, now

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew.estimators.arrays import Floats, Keys
-from unskew.estimators.lessons import Lesson
+from unskew.estimators.lessons import Lesson, Lists
 from unskew.estimators.state import State
 
 MEMORY = 10_000  # events of one kind; activity halves over this many
@@ -20,7 +20,7 @@ def trust_in(lesson: Lesson, state: State) -> None:
     """
     for events in lesson.parts():
         sketch = state.array(f"trust.{type(events).__name__.lower()}", (2, CELLS))
-        clicks = events.frame["clicked"].list.len().fill_null(0).to_numpy() if events is lesson.lists else 0
+        clicks = events.click_counts if isinstance(events, Lists) else 0
         events.trust = _trust(sketch, events.user, np.ones(len(events)) + clicks)
 
 

@@ -1,7 +1,6 @@
 """Drives `correct`: from the events topic to labels, dead letters and lessons, exactly once."""
 
 import asyncio
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,15 +10,18 @@ from unskew.agents.correct import Correct
 from unskew.streams.checkpoint import Checkpoint
 from unskew.streams.feed import HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
-from unskew.streams.runner import TICK_S, Runner, blocks_in
+from unskew.streams.runner import GATHERED_BYTES, TICK_S, Runner, blocks_in
 
 
 class Correcting(Runner):
     """Each partition has its own, so that one computes while another commits."""
 
     stage = "correct"
-    threads = ThreadPoolExecutor(int(os.environ.get("CT", 2)), stage)
-    _room = asyncio.Semaphore(int(os.environ.get("CR", 4)))  # for ticks under way, each of which holds its outputs
+    thread = ThreadPoolExecutor(1, stage)
+    _room = asyncio.Semaphore(3)  # for ticks under way, each of which holds its outputs
+
+    def gathered_bytes(self) -> int:
+        return 4 * GATHERED_BYTES // max(4, self.settings.partitions)
 
     async def take_over(self) -> None:
         (self._tp,) = self.feed.partitions

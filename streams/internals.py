@@ -14,6 +14,8 @@ import aiokafka
 import faust
 import rocksdict
 from aiokafka.consumer import fetcher as fetching
+from aiokafka.protocol import produce
+from aiokafka.protocol.types import Int32, String
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import ConsumerRecord, OffsetAndMetadata
 from faust.app.base import BootStrategy
@@ -59,6 +61,17 @@ class WholeBatches(fetching.PartitionRecords):  # type: ignore[misc]
         return record if tp[0] in self.topics else super()._consumer_record(tp, record)
 
 
+def _encode_produce(request: Any) -> bytes:
+    """aiokafka would copy the batches at each of six levels of the request."""
+    *fields, _ = zip(request.SCHEMA.names, request.SCHEMA.fields, strict=True)
+    parts = [*(field.encode(request.get_item(name)) for name, field in fields), Int32.encode(len(request.topics))]
+    for topic, partitions in request.topics:
+        parts += String().encode(topic), Int32.encode(len(partitions))
+        for partition, batch in partitions:
+            parts += Int32.encode(partition), Int32.encode(len(batch)), batch
+    return b"".join(parts)
+
+
 class Thread(driver.AIOKafkaConsumerThread):
     """The consumer's own thread, so that heartbeats go on while a stage computes."""
 
@@ -79,7 +92,7 @@ class Thread(driver.AIOKafkaConsumerThread):
     async def _fetch_records(
         self, consumer: Any, active_partitions: Any, timeout: float | None = None, max_records: int | None = None
     ) -> Any:
-        """For the restore. Unlike Faust's, it never reaches into the next assignment, where its records would be lost."""
+        """For the restore. Unlike Faust's, it never reaches into the next assignment, which would lose records."""
         ready = await self._ready(active_partitions, timeout or 0)
         records = await consumer._fetcher.fetched_records(ready) if ready else {}
         self._note_records(sum(map(len, records.values())), len(records))
@@ -239,6 +252,7 @@ class App(faust.App):
     def polls(self, name: str, topics: list[str], tick: Callable[[Any], None]) -> None:
         """Declares the agent that calls `tick` with each poll of these topics."""
         fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
+        produce.ProduceRequest_v7.encode, aiokafka.conn.READER_LIMIT = _encode_produce, FETCH_BYTES
         WholeBatches.topics |= set(topics)
 
         @self.agent(self.topic(*topics, schema=Untouched(key_serializer="raw"), acks=False), name=name)

@@ -18,15 +18,16 @@ PUBLISH_S = 1.0  # the least time between two records for one key
 RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
 LONGEST_WAIT_S = 15
+BACKLOG_S = 3  # how long a backlog takes to get here from where it was last seen
+LULL_S = 0.3
 MOST_UNPUBLISHED = 120_000  # users, which bounds a checkpoint's memory
-FLOOD = 15_000  # users to publish: live traffic does not change so many in a second
 PART_BYTES = 8 << 20
 STATUS_S = 5
 
 
 class Learning(Runner):
     stage = "learn"
-    threads = ThreadPoolExecutor(1, stage)
+    thread = ThreadPoolExecutor(1, stage)
 
     async def take_over(self) -> None:
         (self._tp,) = self.feed.partitions
@@ -48,13 +49,12 @@ class Learning(Runner):
             self._unsaved, self._lessons_at = True, time.monotonic()
             await self._announce()
         await self.compute(self._expire)
-        pressed = sum(self.context.health.lag.values()) > 0 or self._learn.unpublished > FLOOD
-        hurried = pressed and time.monotonic() - self._lessons_at < PUBLISH_S / 2
+        hurried = self._is_hurried()
         if self._is_due(hurried):
             await self._publish(hurried)
         if now - self._status_at > STATUS_S:
             await self._announce()
-        return 2 * TICK_S if self._unsaved or self._learn.owes_items else HEARTBEAT_S
+        return TICK_S if hurried else 2 * TICK_S if self._unsaved or self._learn.owes_items else HEARTBEAT_S
 
     async def finish(self) -> None:
         if self._unsaved:
@@ -78,6 +78,12 @@ class Learning(Runner):
     def _expire(self) -> None:
         self._learn.state.advance(time.time())
         self._learn.outdate_items()
+
+    def _is_hurried(self) -> bool:
+        """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
+        health, now = self.context.health, time.monotonic()
+        coming = any(health.lag.values()) or now - self._lessons_at < LULL_S
+        return coming and now - health.behind_at < BACKLOG_S
 
     def _is_due(self, hurried: bool) -> bool:
         waited, unpublished = time.monotonic() - self._checkpoint.saved_at, self._learn.unpublished

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from itertools import pairwise, starmap
 
 import aiokafka
@@ -11,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.blocks import MAX_BYTES, Block, Records
-from unskew.agents.parts import Parts
+from unskew.agents.parts import Parts, Pieces
 from unskew.schemas.settings import Settings
 from unskew.streams.record_batch import RECORD_BYTES, RecordBatch
 from unskew.streams.topics import Topic
@@ -32,8 +31,6 @@ def new_producer(settings: Settings, transactional_id: str | None = None) -> aio
 
 
 class Outbox:
-    """Each batch is built as it is sent, so that nothing is held twice."""
-
     def __init__(
         self,
         producer: aiokafka.AIOKafkaProducer,
@@ -42,27 +39,24 @@ class Outbox:
         transactional: bool = False,
     ) -> None:
         self._producer, self._settings, self._topics, self._transactional = producer, settings, topics, transactional
-        self._batches: dict[tuple[str, int], list[Callable[[], RecordBatch]]] = defaultdict(list)
+        self._batches: dict[tuple[str, int], list[RecordBatch]] = defaultdict(list)
 
     def __bool__(self) -> bool:
         return bool(self._batches)
 
-    def add(self, role: str, partition: int, keys: list[bytes | None], values: list[bytes | None]) -> None:
-        sizes = np.array([len(key or b"") + len(value or b"") for key, value in zip(keys, values, strict=True)])
-        for start, end in _cuts(sizes):
-            self._queue(role, partition).append(partial(self._batch_of, keys[start:end], values[start:end]))
+    def add(self, role: str, partition: int, keys: Pieces, values: Pieces) -> None:
+        """To a topic with fewer partitions, the number wraps around."""
+        topic, keys, values = self._settings.topic(role), Parts.of(keys), Parts.of(values)
+        for cut in starmap(slice, _cuts(keys.sizes + values.sizes)):
+            batch = RecordBatch(keys.take(cut), values.take(cut), self._transactional)
+            self._batches[topic, partition % self._topics[topic].partitions].append(batch)
 
     def add_records(self, records: Records, partition: int) -> None:
-        if len(records.keys):
-            texts = records.keys.dtype == pl.String
-            keys = Parts.of_text(records.keys) if texts else Parts.of(records.keys.to_list())
-            values = Parts.of([None] * len(keys)) if records.values is None else records.values
-            for cut in starmap(slice, _cuts(keys.sizes + values.sizes)):
-                build = partial(RecordBatch, keys.take(cut), values.take(cut), self._transactional)
-                self._queue(records.role, partition).append(build)
+        keys = Parts.of_text(records.keys) if records.keys.dtype == pl.String else records.keys.to_list()
+        self.add(records.role, partition, keys, [None] * len(keys) if records.values is None else records.values)
 
     def add_blocks(self, role: str, partition: int, blocks: Iterable[Block]) -> None:
-        values: list[bytes | None] = [packed for block in blocks for _, packed in block.pieces()]
+        values = [packed for block in blocks for _, packed in block.pieces()]
         self.add(role, partition, [None] * len(values), values)
 
     async def send(self) -> dict[tuple[str, int], int]:
@@ -71,19 +65,11 @@ class Outbox:
             offsets = await asyncio.gather(*(self._send(*place, batches) for place, batches in self._batches.items()))
         return dict(zip(self._batches, offsets, strict=True))
 
-    def _queue(self, role: str, partition: int) -> list[Callable[[], RecordBatch]]:
-        """To a topic with fewer partitions, the number wraps around."""
-        topic = self._settings.topic(role)
-        return self._batches[topic, partition % self._topics[topic].partitions]
-
-    def _batch_of(self, keys: list[bytes | None], values: list[bytes | None]) -> RecordBatch:
-        return RecordBatch(Parts.of(keys), Parts.of(values), self._transactional)
-
-    async def _send(self, topic: str, partition: int, batches: list[Callable[[], RecordBatch]]) -> int:
+    async def _send(self, topic: str, partition: int, batches: list[RecordBatch]) -> int:
         """One at a time, so that nothing lands after a batch that was refused."""
         last = -1
         while batches:
-            batch = batches.pop(0)()
+            batch = batches.pop(0)
             written = await (await self._producer.send_batch(batch, topic, partition=partition))
             last = written.offset + batch.record_count() - 1
         return last

@@ -23,8 +23,11 @@ BLIND_S = 10  # after this long with no word from the broker, a silence must be 
 
 class Routing(Runner):
     stage = "route"
-    threads = ThreadPoolExecutor(1, stage)
-    gathers = False  # its many partitions fill a batch as it is
+    thread = ThreadPoolExecutor(1, stage)
+
+    def gathered_bytes(self) -> int:
+        """Its many partitions fill a batch as it is."""
+        return 0
 
     async def open(self) -> None:
         topics, self._inputs = self.context.topics, input_topics(self.settings)

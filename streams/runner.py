@@ -26,7 +26,8 @@ log = logging.getLogger("unskew")
 Result = TypeVar("Result")
 
 TICK_S = 0.1  # a stage that keeps up gathers records for this long
-GATHERED_BYTES = 5 << 20  # and one that lags, this much of each partition
+GATHERED_BYTES = 4 << 20
+BACKLOG_BYTES = 1 << 20  # a fetch this large that leaves records behind is no passing burst
 
 
 @dataclass
@@ -46,21 +47,24 @@ class Context:
 class Runner:
     """Drives one stage for as long as one assignment lasts.
 
-    The stage computes on threads of its own, so that the other stages' sends and commits go on meanwhile.
+    The stage computes on a thread of its own, so that the other stages' sends and commits go on meanwhile.
     """
 
     stage: ClassVar[str]
-    threads: ClassVar[ThreadPoolExecutor]
-    gathers: ClassVar[bool] = True
+    thread: ClassVar[ThreadPoolExecutor]
 
     def __init__(self, context: Context, partitions: frozenset[TP]) -> None:
         self.context, self.settings = context, context.settings
-        self.feed = Feed(partitions, self.gathers * GATHERED_BYTES)
+        self.feed = Feed(partitions, self.gathered_bytes())
         self.positions: dict[TP, int] = {}
         self.paused: frozenset[TP] = frozenset()
         self._committed: dict[TP, int] = {}
         self._committed_at = 0.0
         self._ticking, self._closed = asyncio.Lock(), False
+
+    def gathered_bytes(self) -> int:
+        """How much of each partition a tick waits for, while there is more to come."""
+        return GATHERED_BYTES
 
     async def take_over(self) -> None:
         """Before the tables are restored."""
@@ -113,7 +117,7 @@ class Runner:
             cpu_s[self.stage] = cpu_s.get(self.stage, 0) + time.thread_time() - started
             return result
 
-        return await asyncio.get_running_loop().run_in_executor(self.threads, timed)
+        return await asyncio.get_running_loop().run_in_executor(self.thread, timed)
 
     def count(self, events: int) -> None:
         self.context.health.events[self.stage] = self.context.health.events.get(self.stage, 0) + events
@@ -133,6 +137,8 @@ class Runner:
             if fetch.start is not None and fetch.start < (reached := self.positions[tp]):
                 raise Superseded(f"{tp.topic} partition {tp.partition} went back from {reached} to {fetch.start}")
             self.context.health.lag[tp] = fetch.lag or 0
+            if fetch.lag and fetch.size > BACKLOG_BYTES:
+                self.context.health.behind_at = time.monotonic()
 
     def advance(self, fetches: dict[TP, Fetch]) -> None:
         self.positions.update((tp, fetch.position) for tp, fetch in fetches.items() if fetch.position is not None)

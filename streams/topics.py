@@ -10,8 +10,8 @@ from kafka.errors import KafkaError, TopicAlreadyExistsError
 from unskew.agents.mapping import input_topics
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
+from unskew.schemas.settings.memory import DAY_MS
 
-DAY_MS = 86_400_000
 TOMBSTONE_MS = DAY_MS  # how long a compacted topic keeps a tombstone, and the longest that it keeps what one deleted
 COMPACTED = {
     "cleanup.policy": "compact",

@@ -63,7 +63,7 @@ def examine(batches: Iterable[Intake], settings: Settings, report: Report = quie
         timeline = Timeline.of(batches, Path(scratch), settings)
         for frames in pipeline.batches(watched(all_blocks(timeline, report))):
             for records in pipeline.label({}):
-                _tally(msgspec.json.Decoder(DeadLetter).decode_lines(records.lines or b""), rejects)
+                _tally(msgspec.json.Decoder(DeadLetter).decode_lines(records.lines), rejects)
             if "impressions" in frames:
                 joins.closed(frames["impressions"])
             if "plays" in frames:

@@ -52,7 +52,7 @@ def _intakes(file: EventFile, stream: BufferedIOBase, settings: Settings) -> Ite
     guess = "parquet" if start.startswith(b"PAR1") else "lines" if b"{" in start[:8] or source.decoder else "csv"
     if (form := file.format or guess) == "lines":
         for numbers, lines in json_lines(stream, is_json=not source.decoder):
-            yield Intake(file.source, origin, numbers, lines)  # type: ignore[arg-type]
+            yield Intake(file.source, origin, numbers, lines)
         return
     header = Header(file.source, rules_of(file.source, settings))
     tables = csv_tables(stream, header, source) if form == "csv" else parquet_tables(stream, file.path, header)
