@@ -10,7 +10,6 @@ from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
 
 NEW, OTHER_HALF, REPEAT, REUSED = range(4)
-CLAIMED = ("claimed_ids", "more_claimed_ids")
 
 
 class Repeats:
@@ -20,19 +19,21 @@ class Repeats:
         limit, window_s = settings.memory.recent_events // settings.partitions + 1, settings.memory.repeat_window_s
         self._seen = state.table("recent_events", limit, window_s)
         # Every partition hears of every id, so these are forgotten the cheap way: the older of two tables at a time.
-        self._claimed = sorted((state.table(name, 1 << 31, window_s) for name in CLAIMED), key=len)
-        self._most_claims = limit // 5 + 1
+        self._turns: list[str] = state.notes.setdefault("claims", ["claimed_ids", "more_claimed_ids"])
+        self._claimed = {name: state.table(name, 1 << 31, window_s) for name in self._turns}
+        self._most_claims = limit // 4 + 1
 
     def claim(self, ids: Keys) -> None:
-        if len(self._claimed[0]) >= self._most_claims:
-            self._claimed.reverse()
-            self._claimed[0].remove(self._claimed[0].live())
-        self._claimed[0].touch(ids)
+        newer, older = map(self._claimed.__getitem__, self._turns)
+        if len(newer) >= self._most_claims:
+            older.remove(older.live())
+            self._turns.reverse()
+        self._claimed[self._turns[0]].touch(ids)
 
     def judge(self, events: pl.DataFrame) -> Ints:
         """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event."""
         ids, times = events["id"].to_numpy(), events["timestamp"].to_numpy()
-        ours = (self._claimed[0].find(ids) < 0) & (self._claimed[1].find(ids) < 0)
+        ours = np.all([claimed.find(ids) < 0 for claimed in self._claimed.values()], axis=0)
         ours[~ours] = self._seen.find(ids[~ours]) >= 0
         order = np.argsort(times, kind="stable")
         order = order[ours[order]]

@@ -61,7 +61,7 @@ class WholeBatches(fetching.PartitionRecords):  # type: ignore[misc]
         return record if tp[0] in self.topics else super()._consumer_record(tp, record)
 
 
-def _encode_produce(request: Any) -> bytes:
+def encode_produce(request: Any) -> bytes:
     """aiokafka would copy the batches at each of six levels of the request."""
     *fields, _ = zip(request.SCHEMA.names, request.SCHEMA.fields, strict=True)
     parts = [*(field.encode(request.get_item(name)) for name, field in fields), Int32.encode(len(request.topics))]
@@ -252,7 +252,7 @@ class App(faust.App):
     def polls(self, name: str, topics: list[str], tick: Callable[[Any], None]) -> None:
         """Declares the agent that calls `tick` with each poll of these topics."""
         fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
-        produce.ProduceRequest_v7.encode, aiokafka.conn.READER_LIMIT = _encode_produce, FETCH_BYTES
+        produce.ProduceRequest_v7.encode, aiokafka.conn.READER_LIMIT = encode_produce, FETCH_BYTES
         WholeBatches.topics |= set(topics)
 
         @self.agent(self.topic(*topics, schema=Untouched(key_serializer="raw"), acks=False), name=name)

@@ -148,3 +148,15 @@ def test_tables_stay_within_their_limits():
     stages.learn.state.advance(stages.now)
     assert all(len(stages.learn.state.tables[name]) <= limits[name] for name in ("users", "items", "pairs"))
     assert max(stored[16:]) < 1.25 * max(stored[8:16])
+
+
+def test_the_latest_ids_of_other_partitions_are_known_through_restarts_and_the_oldest_forgotten():
+    stages = Stages(memory={"recent_events": 1500})
+    for number in range(12):
+        stages.send("impressions", [shown(f"{number}-{n}") for n in range(50)])
+        stages.reach().restart()
+    stages.send("impressions", [shown(f"{number}-{n}", user=f"u{n}") for number in (10, 11) for n in range(50)])
+    assert stages.reach().counts["dead"] == 100
+    assert (
+        max(len(rows) for stage in stages.correct for name, rows in stage.state.tables.items() if "claim" in name) < 250
+    )

@@ -160,3 +160,12 @@ def test_no_payload_stops_a_stage_or_poisons_a_score(events):
     assert all(isinstance(item["popularity"], float) for item in items)
     assert all(isinstance(item["score"], float) for item in items if stages.scores["model"]["signals"])
     assert all(None not in label["label"] + label["weight"] for label in stages.labels("impression"))
+
+
+def test_payloads_that_would_make_sense_only_together_are_each_refused():
+    whole = changed("plays", context={"a": {}})
+    for halves in (whole[:-2], whole[-2:]), (whole[:-1] + b',"x":"}', b'{"}'):
+        events, rejects = decode("plays", [whole + whole, *halves, whole + b" \r\n", b" " + whole], LATEST)
+        assert events["row"].to_list() == [3, 4]
+        assert {row: reject.cause for row, reject in rejects.items()} == dict.fromkeys(range(3), "broken_json")
+    assert list(decode("plays", [whole, whole + b"\n" + whole], LATEST)[1]) == [1]

@@ -5,6 +5,8 @@ import inspect
 import psutil
 import pytest
 import rocksdict
+from aiokafka.protocol.produce import ProduceRequest_v7
+from aiokafka.protocol.struct import Struct
 from cluster import Service
 from stages import rated
 
@@ -46,3 +48,8 @@ def test_a_worker_listens_on_loopback_only_and_mends_a_damaged_store(broker, tmp
         service.until(lambda: service.interactions == {"a": 2})
         assert worker.said("BadRestore") == 1
         assert len(service.values("labels")) == 2
+
+
+def test_a_produce_request_has_the_bytes_that_aiokafka_would_write():
+    request = ProduceRequest_v7("stage", -1, 5000, [("é", [(0, b"abc"), (3, b"")]), ("labels", [(1, b"x" * 70_000)])])
+    assert internals.encode_produce(request) == Struct.encode(request)

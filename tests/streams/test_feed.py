@@ -1,0 +1,32 @@
+from types import SimpleNamespace
+
+from faust.types import TP
+
+from unskew.streams.feed import Feed, Fetch
+
+HERE = TP("events", 0)
+
+
+def fetch(start, end, stable):
+    return {HERE: Fetch([SimpleNamespace(records=bytes(end - start))], start, end, stable)}
+
+
+def test_a_backlog_is_gathered_until_it_is_enough_and_also_while_the_stage_is_busy():
+    feed = Feed(frozenset([HERE]), ahead=100)
+    feed.ask(60, frozenset())
+    assert feed.offer(fetch(0, 60, 900)) is None
+    poll = feed.offer(fetch(60, 120, 900))
+    assert (poll.fetches[HERE].start, poll.fetches[HERE].position, poll.fetches[HERE].size) == (0, 120, 120)
+    assert feed.accept(poll) and feed.wanted == {HERE}
+    assert feed.offer(fetch(120, 240, 900)) is None and not feed.wanted
+    feed.ask(60, frozenset())
+    assert feed.patience == 0 and feed.offer({}).fetches[HERE].start == 120
+
+
+def test_a_stage_that_is_caught_up_gets_its_records_at_once_unless_it_has_paused():
+    feed = Feed(frozenset([HERE]), ahead=100)
+    feed.ask(0, paused=feed.partitions)
+    poll = feed.offer(fetch(0, 1, 1))
+    assert poll.fetches == {} and feed.accept(poll)
+    feed.ask(60, frozenset())
+    assert feed.offer({}).fetches[HERE].position == 1
