@@ -26,7 +26,10 @@ def tight_loop(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A step of a compiled loop. As a call of its own it would spend longer on passing the tables than on its work."""
+    """A step of a `tight_loop`. As a call of its own it would spend longer on passing the tables than on its work.
+
+    In any other loop, a step that branches may count references to its arrays each time, which is far slower.
+    """
     return cast(Function, numba.njit(inline="always")(function))
 
 
