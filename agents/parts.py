@@ -64,7 +64,7 @@ class Parts:
         """Without so many bytes at either end."""
         return Parts(self.data, self.starts + front, self.sizes - front - back)
 
-    def series(self, most_bytes: int) -> pl.Series:
+    def series(self, most_bytes: int = 1 << 31) -> pl.Series:
         heads = lines_of(Parts(self.data, self.starts, np.minimum(self.sizes, most_bytes)))
         cut = pl.lit(heads.data.tobytes()).bin.slice(pl.lit(heads.starts), pl.lit(heads.sizes))
         return pl.select(pl.when(pl.lit(self.sizes >= 0)).then(cut)).to_series()

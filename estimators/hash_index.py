@@ -7,7 +7,7 @@ the others are the same bits of the row's key, which spares most probes a look a
 import numpy as np
 
 from unskew.estimators.arrays import Ints, Keys, compiled
-from unskew.estimators.loops import Unsigned, inlined, prefetch
+from unskew.estimators.loops import Unsigned, inlined, prefetch, tight_loop
 
 AHEAD = 12  # keys
 ONE = np.uint32(1)
@@ -65,7 +65,7 @@ def _entry(key: np.uint64, row: int, mask: np.uint32) -> np.uint32:
     return np.uint32(key) & ~mask | np.uint32(row + 1)
 
 
-@inlined
+@tight_loop
 def _cell(index: Unsigned, keys: Keys, key: np.uint64, mask: np.uint32) -> np.uint32:
     """The one that holds the key, or the empty one that would."""
     cell = np.uint32(key) & mask
@@ -74,7 +74,7 @@ def _cell(index: Unsigned, keys: Keys, key: np.uint64, mask: np.uint32) -> np.ui
     return cell
 
 
-@inlined
+@tight_loop
 def _look_ahead(index: Unsigned, keys: Keys, wanted: Keys, at: int, mask: np.uint32) -> None:
     """Fetches the cell of a key far ahead, and the key in a cell that was fetched before."""
     if at + 2 * AHEAD < len(wanted):

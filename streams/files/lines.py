@@ -7,6 +7,7 @@ from io import BufferedIOBase
 
 import numpy as np
 
+from unskew.agents.parts import Parts
 from unskew.estimators.arrays import Ints
 from unskew.schemas.events import MAX_EVENT_BYTES
 
@@ -14,7 +15,7 @@ CHUNK_BYTES = 2 << 20
 ONE_DOCUMENT = re.compile(rb'\s*(\[\s*\{\s*"|\{[ \t]*[\r\n]+\s+")')
 
 
-def json_lines(stream: BufferedIOBase, is_json: bool = True) -> Iterator[tuple[Ints, list[bytes]]]:
+def json_lines(stream: BufferedIOBase, is_json: bool = True) -> Iterator[tuple[Ints, Parts]]:
     """The lines that are not blank, with their numbers. Of one that is far too long, only the start is kept."""
     number, rest = 1, b""
     block = stream.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
@@ -22,15 +23,13 @@ def json_lines(stream: BufferedIOBase, is_json: bool = True) -> Iterator[tuple[I
         raise ValueError("it is an array or indented JSON, expected one event on each line: `jq -c` writes that")
     while block or rest:
         text, block = rest + block, stream.read(CHUNK_BYTES)
-        lines = text.splitlines() if b"\r" in text else text.split(b"\n")
-        rest = b""
-        if block and not text.endswith(b"\n"):  # a last CR waits too, since its LF may follow
-            rest = lines.pop()[: 8 * MAX_EVENT_BYTES] + b"\r" * text.endswith(b"\r")
-        elif b"\r" not in text and not lines[-1]:
-            lines.pop()
-        numbers, number = np.arange(number, number + len(lines)), number + len(lines)
-        if not all(lines) or any(map(bytes.isspace, lines)):
-            kept = [at for at, line in enumerate(lines) if line.strip()]
-            numbers, lines = numbers[kept], [lines[at] for at in kept]
-        if lines:
-            yield numbers, lines
+        held = b"\r" * (bool(block) and text.endswith(b"\r"))  # its LF may follow
+        if b"\r" in text:
+            text = text.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        lines = Parts.of_lines(text if block else text + b"\n")
+        rest = text[text.rfind(b"\n") + 1 :][: 8 * MAX_EVENT_BYTES] + held if block else b""
+        unsure = np.flatnonzero(lines.data[lines.starts] <= ord(" ")).tolist()
+        kept = np.delete(np.arange(len(lines)), [at for at in unsure if not (lines[at] or b"").strip()])
+        if len(kept):
+            yield number + kept, lines.take(kept)
+        number += len(lines)

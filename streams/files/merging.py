@@ -12,6 +12,7 @@ from unskew.agents.mapping import topic_of
 from unskew.agents.mapping.adapting import columns_of, payloads_of
 from unskew.agents.mapping.records import FAULT, Table, as_json
 from unskew.agents.mapping.rules import rules_of
+from unskew.agents.parts import Parts
 from unskew.agents.route import Intake, read
 from unskew.schemas.settings import Settings
 from unskew.streams.files.finding import event_files
@@ -54,7 +55,7 @@ def _records(intake: Intake, settings: Settings) -> pl.DataFrame:
 def _payloads(intake: Intake, settings: Settings) -> pl.Series:
     """A row goes as a JSON object: of its own columns if a mapping awaits it, and otherwise as the event itself."""
     if intake.table is None:
-        return pl.Series(intake.payloads, dtype=pl.Binary)
+        return Parts.of(intake.payloads).series()
     if intake.kind in settings.mapping:
         payloads = as_json(intake.table)
     else:
