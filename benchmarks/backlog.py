@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
-import orjson
 
 DURATION_MS = 200_000
 MARKED = 200
@@ -42,7 +42,7 @@ class Backlog:
 
     def add(self, topic, at, user, fields):
         at += self.start_ms
-        self.events.append((at, topic, user, orjson.dumps({"timestamp": at, "user_id": user, **fields})))
+        self.events.append((at, topic, user, msgspec.json.encode({"timestamp": at, "user_id": user, **fields})))
 
     def add_closers(self, topic):
         for n in range(CLOSERS):

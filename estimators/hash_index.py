@@ -1,7 +1,7 @@
 """Finds the rows of 64-bit keys, by open addressing with linear probing.
 
-The index has a power of two of cells, and is at most half full. The low bits of a cell hold a row number plus one, and
-the others are the same bits of the row's key, which spares most probes a look at the keys.
+The index has a power of two of cells, and is at most five eighths full. The low bits of a cell hold a row number plus
+one, and the others are the same bits of the row's key, which spares most probes a look at the keys.
 """
 
 import numpy as np
@@ -11,6 +11,10 @@ from unskew.estimators.loops import Unsigned, inlined, prefetch, tight_loop
 
 AHEAD = 12  # keys
 ONE = np.uint32(1)
+
+
+def new(rows: int) -> Unsigned:
+    return np.zeros(1 << (rows * 8 // 5 - 1).bit_length(), np.uint32)
 
 
 @compiled

@@ -19,8 +19,8 @@ class Rows:
     last `touch`, and never keep one. Whatever writes to a row that it did not touch must set `changed`.
     """
 
-    def __init__(self, name: str, limit: int = 1 << 31, idle_s: float = np.inf, room: int = 64) -> None:
-        room = 1 << (room - 1).bit_length()
+    def __init__(self, name: str, limit: int = 1 << 31, idle_s: float = np.inf, room: int = 32) -> None:
+        room = 5 << (room // 5).bit_length()
         self.name, self.limit, self.idle_s = name, limit, idle_s
         self.now = 0
         self.pinned_by = ""  # a column of flags: rows that have it set never count as idle
@@ -31,7 +31,7 @@ class Rows:
         self.removed: list[Keys] = []
         self.before_removal: list[Callable[[Ints], None]] = []
         self._free: Ints = np.zeros(0, np.int32)
-        self._index = np.zeros(2 * room, np.uint32)
+        self._index = hash_index.new(room)
         self._swept_at = 0
 
     def __len__(self) -> int:
@@ -108,7 +108,7 @@ class Rows:
         self.keys, self.changed = doubled(self.keys), doubled(self.changed)
         for name in self.columns:
             self.columns[name] = doubled(self.columns[name])
-        self._index = np.zeros(2 * len(self.keys), np.uint32)
+        self._index = hash_index.new(len(self.keys))
         hash_index.rebuild(self._index, self.keys[: self.end])
 
 

@@ -30,7 +30,7 @@ def new_app(settings: Settings, folder: Path, owner: Owner) -> App:
         broker_rebalance_timeout=60,
         broker_request_timeout=65,
         broker_commit_interval=3600,  # the stages commit for themselves
-        consumer_max_fetch_size=3 << 20,
+        consumer_max_fetch_size=2 << 20,
         datadir=folder / "faust",
         store="rocksdb://",
         stream_buffer_maxsize=16,

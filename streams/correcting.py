@@ -18,7 +18,7 @@ class Correcting(Runner):
 
     stage = "correct"
     thread = ThreadPoolExecutor(1, stage)
-    _room = asyncio.Semaphore(3)  # for ticks under way, each of which holds its outputs
+    _room = asyncio.Semaphore(2)  # for ticks under way, each of which holds its outputs
 
     def gathered_bytes(self) -> int:
         return 4 * GATHERED_BYTES // max(4, self.settings.partitions)

@@ -10,9 +10,7 @@ from pathlib import Path
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8  # glibc's numbers for its options
 TRIM_S = 1
-ROOMY_BYTES = (
-    750 << 20
-)  # up to here a busy worker keeps what it frees: taking it back costs a page fault for each 4 KiB
+ROOMY_BYTES = 800 << 20  # up to here a busy worker keeps what it frees, since page faults cost more
 IDLE_SHARE = 0.1  # of a core
 
 
@@ -24,7 +22,7 @@ def tune_runtime() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
         # glibc would keep a heap for each thread, each as large as that thread's largest batch ever.
-        for option, value in (ARENA_MAX, 1), (MMAP_THRESHOLD, 24 << 20), (TRIM_THRESHOLD, 128 << 20):
+        for option, value in (ARENA_MAX, 1), (MMAP_THRESHOLD, 4 << 20), (TRIM_THRESHOLD, 64 << 20):
             libc.mallopt(option, value)
         threading.Thread(target=_trim, args=(libc,), name="trim", daemon=True).start()
 
