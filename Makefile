@@ -3,7 +3,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 STACK = $(BIN)/python docker/stack.py
-export PUBLIC_DATA ?= $(wildcard ../shared/data)
 
 .PHONY: help up down reset logs demo test lint chaos bench accuracy lock
 
@@ -54,7 +53,7 @@ $(BIN)/python:
 		{ rm -f $@; echo 'Python could not make $(VENV): `apt install python3-venv`.'; exit 1; }
 
 # uv installs in seconds, so it is used where it is found.
-INSTALL = $(shell uv --version >/dev/null 2>&1 && echo 'uv pip install -p $(BIN)/python' || echo '$(BIN)/python -m pip install')
+INSTALL = $(shell uv --version >/dev/null 2>&1 && echo 'uv pip install --compile-bytecode -p $(BIN)/python' || echo '$(BIN)/python -m pip install')
 $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo 'Installing into $(VENV)'
 	@$(INSTALL) -q -c constraints.txt -e '.$(filter-out [unskew],[$*])'

@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import orjson
 import polars as pl
 
 from unskew.agents.parts import Parts, lines_of
-from unskew.estimators.arrays import Flags
 from unskew.schemas.errors import UnskewError
 
 FORMAT = 1
@@ -95,18 +93,3 @@ def stack(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """One under the other, with null where a frame lacks a column."""
     frames = list(frames)
     return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal", rechunk=True)
-
-
-# Polars plans `filter`, `with_columns` and `drop` as queries and runs them on another thread. These three don't.
-
-
-def only(frame: pl.DataFrame, rows: Flags) -> pl.DataFrame:
-    return frame if rows.all() else frame.filter(rows) if rows.any() else frame.clear()
-
-
-def plus(frame: pl.DataFrame, **columns: np.ndarray | pl.Series) -> pl.DataFrame:
-    return without(frame, *columns).hstack([pl.Series(name, values) for name, values in columns.items()])
-
-
-def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
-    return pl.DataFrame([column for column in frame if column.name not in names])

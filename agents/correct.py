@@ -26,13 +26,17 @@ from unskew.schemas.settings import Settings
 
 Frames = dict[str, pl.DataFrame]
 
-
 COUNTED_AS = {"impressions": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlists"}
 
 
 def batch_size(so_far: int, partitions: int = 1) -> int:
     """For one kind of event: small at first, while each batch changes the estimates that correct the next."""
     return min(max(so_far // 4, 500 // partitions), 40_000)
+
+
+def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
+    correct(lesson := Lesson.of(frames), parameters)
+    return labels_of(lesson)
 
 
 class Correct:
@@ -93,9 +97,8 @@ class Correct:
         settings, horizon, frames = self._settings, self._clock.horizon(), {}
         most = {kind: batch_size(self.counts[name], settings.partitions) for kind, name in COUNTED_AS.items()}
         until = horizon.take
-        if (
-            lists := self._pending.close(horizon, most["impressions"], self.counts, self._gate.without_erased)
-        ) is not None:
+        lists = self._pending.close(horizon, most["impressions"], self.counts, self._gate.without_erased)
+        if lists is not None:
             frames["impressions"] = lists
             if self._pending.due(horizon):  # the other kinds keep in step with the lists
                 until = min(until, lists["timestamp"][-1] + (settings.join_window_s + settings.grace_s) * 1000)
@@ -103,18 +106,15 @@ class Correct:
         for kind in ("playlists", "plays", "ratings"):
             waiting = self._waiting[kind]
             if (events := waiting.pop(until, waiting.fit(most[kind]))) is not None:
-                frames[kind] = events
+                frames[kind] = self._gate.without_erased(events)
             until = min(until, waiting.first - 1)
-        frames = {kind: self._gate.without_erased(frame).drop("id") for kind, frame in frames.items()}
-        frames = {kind: self._complete(kind, frame) for kind, frame in frames.items() if frame.height}
+        frames = {kind: self._complete(kind, frame.drop("id")) for kind, frame in frames.items() if frame.height}
         self._outbox += [Block(kind, frame) for kind, frame in frames.items()]
         return frames
 
     def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
         """The labels of what was taken, and the dead letters since the last call."""
-        lesson = Lesson.of(frames)
-        correct(lesson, parameters)
-        return labels_of(lesson) + self._gate.dead_letters()
+        return corrected_labels(frames, parameters) + self._gate.dead_letters()
 
     def hand_over(self) -> list[Block]:
         """What `learn` has yet to hear of, ending with a report."""

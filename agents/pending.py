@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.backlog import Backlog
-from unskew.agents.blocks import only, plus, stack
+from unskew.agents.blocks import stack
 from unskew.agents.clock import Horizon
 from unskew.agents.join import clicks_of, join
 from unskew.agents.outages import plays_missing
@@ -36,12 +36,11 @@ class Pending:
 
     def add_lists(self, lists: pl.DataFrame, arrived: float) -> None:
         lists = timed_by_list(lists, self._state, self._settings)
-        times = lists["timestamp"].to_numpy()
-        history = times < (arrived - self._settings.grace_s - self._settings.quiet_s) * 1000
-        self._open.push(only(lists, ~history))
+        history = lists["timestamp"] < (arrived - self._settings.grace_s - self._settings.quiet_s) * 1000
+        self._open.push(lists.filter(~history))
         if history.any():
-            self._fresh.push(plus(only(lists, history), arrived=np.full(history.sum(), int(arrived * 1000))))
-            self._fresh_times.append((int(arrived * 1000), int(times.min())))
+            self._fresh.push(lists.filter(history).with_columns(arrived=pl.lit(int(arrived * 1000), pl.Int64)))
+            self._fresh_times.append((int(arrived * 1000), int(lists["timestamp"].to_numpy().min())))
 
     def add_plays(self, plays: pl.DataFrame, arrived: float) -> None:
         self._clicks.push(clicks_of(plays), arrived)

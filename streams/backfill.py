@@ -9,13 +9,14 @@ import hashlib
 import tempfile
 import time
 from collections import Counter
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from unskew.agents.blocks import Block
@@ -28,7 +29,7 @@ from unskew.schemas.settings import Settings
 from unskew.streams.files.finding import event_files
 from unskew.streams.files.reading import Report, quiet
 from unskew.streams.files.timeline import Timeline, time_of
-from unskew.streams.sampling import records_between
+from unskew.streams.sampling import new_consumer, records_between
 from unskew.streams.sending import new_producer
 from unskew.streams.topics import ensure_topics
 
@@ -67,7 +68,7 @@ def backfill(folder: Path, settings: Settings, cutover: int | None = None, repor
 
 
 class Sender:
-    """Awaits every record, so that none lands after one that was lost."""
+    """Has one record under way for each partition, so that none lands after one that was lost."""
 
     def __init__(self, producer: KafkaProducer, timeline: Timeline, settings: Settings) -> None:
         self.timeline, self._producer, self._settings = timeline, producer, settings
@@ -75,30 +76,32 @@ class Sender:
         self.counts = Counter[str]()
 
     def to_all(self, block: Block) -> None:
-        for partition in range(self._settings.partitions):
-            self._send(partition, block)
+        self._send([[block]] * self._settings.partitions)
 
     def events(self, frames: Frames) -> None:
         """`route` numbers the sources itself, so the rows' files travel under another name meanwhile."""
         frames = {kind: frame.rename({"source": "file"}) for kind, frame in frames.items() if frame.height}
         self.counts.update({kind: frame.height for kind, frame in frames.items()})
-        for partition, blocks in enumerate(route([({}, frames)], self._settings, time.time())):
-            for block in blocks:
-                if block.kind != "claims":
-                    start, self._numbered[partition] = (
-                        self._numbered[partition],
-                        self._numbered[partition] + len(block.frame),
-                    )
-                    rows = block.frame.with_columns(pl.Series(SEQUENCE, np.arange(start, self._numbered[partition])))
-                    rows = rows.drop("source").rename({"file": "source"}, strict=False)
-                    block = Block(block.kind, rows, block.note | {"sources": self.timeline.sources})
-                self._send(partition, block)
+        routed = enumerate(route([({}, frames)], self._settings, time.time()))
+        self._send([[self._in_sequence(partition, block) for block in blocks] for partition, blocks in routed])
 
-    def _send(self, partition: int, block: Block) -> None:
-        for _, packed in block.pieces():
-            sent = self._producer.send(self._settings.topic("events"), packed, partition=partition)
+    def _in_sequence(self, partition: int, block: Block) -> Block:
+        if block.kind == "claims":
+            return block
+        numbers = pl.Series(SEQUENCE, self._numbered[partition] + np.arange(block.frame.height))
+        self._numbered[partition] += len(numbers)
+        rows = block.frame.with_columns(numbers).drop("source").rename({"file": "source"}, strict=False)
+        return Block(block.kind, rows, block.note | {"sources": self.timeline.sources})
+
+    def _send(self, by_partition: list[list[Block]]) -> None:
+        topic = self._settings.topic("events")
+        for turn in zip_longest(*([packed for one in its for _, packed in one.pieces()] for its in by_partition)):
+            sent = [
+                self._producer.send(topic, packed, partition=number) for number, packed in enumerate(turn) if packed
+            ]
             self._producer.flush(SEND_TIMEOUT_S)
-            sent.get(SEND_TIMEOUT_S)
+            for record in sent:
+                record.get(SEND_TIMEOUT_S)
 
 
 def _send(sender: Sender, mark: dict[str, Any], cutover: int | None, report: Report) -> Counter[str]:
@@ -125,8 +128,7 @@ def _send(sender: Sender, mark: dict[str, Any], cutover: int | None, report: Rep
 
 def _earlier_attempt(settings: Settings) -> dict[str, Any] | None:
     """Its cutover, if there was one. Raises if the service has taken live events, which history cannot go before."""
-    consumer = KafkaConsumer(**settings.client_options(), auto_offset_reset="earliest")
-    try:
+    with new_consumer(settings) as consumer:
         partitions = [TopicPartition(settings.topic("events"), number) for number in range(settings.partitions)]
         begun = any(consumer.beginning_offsets(partitions).values())
         for partition, end in consumer.end_offsets(partitions).items():
@@ -137,8 +139,6 @@ def _earlier_attempt(settings: Settings) -> dict[str, Any] | None:
                 if block.kind in ID_FIELDS:
                     begun = True
                     break
-    finally:
-        consumer.close()
     if begun:
         raise UnskewError(
             f"{settings.name} has already learnt from its topics, and history must come first: backfill before the "

@@ -1,6 +1,7 @@
 """Drives `correct`: from the events topic to labels, dead letters and lessons, exactly once."""
 
 import asyncio
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from unskew.agents.correct import Correct
 from unskew.streams.checkpoint import Checkpoint
 from unskew.streams.feed import HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
-from unskew.streams.runner import GATHERED_BYTES, TICK_S, Runner, blocks_in
+from unskew.streams.runner import BACKLOG_BYTES, GATHERED_BYTES, TICK_S, Runner, blocks_in
 
 
 class Correcting(Runner):
@@ -18,7 +19,7 @@ class Correcting(Runner):
 
     stage = "correct"
     thread = ThreadPoolExecutor(1, stage)
-    _room = asyncio.Semaphore(2)  # for ticks under way, each of which holds its outputs
+    _room = asyncio.Semaphore(2)  # for large ticks, each of which holds its outputs until they are committed
 
     def gathered_bytes(self) -> int:
         return 4 * GATHERED_BYTES // max(4, self.settings.partitions)
@@ -34,8 +35,9 @@ class Correcting(Runner):
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
-        async with self._room:
-            if outbox := await self.compute(lambda: self._step(fetches.get(self._tp))):
+        fetch = fetches.get(self._tp)
+        async with self._room if self.paused or (fetch and fetch.size > BACKLOG_BYTES) else contextlib.nullcontext():
+            if outbox := await self.compute(lambda: self._step(fetch)):
                 await self._checkpoint.commit(outbox)
         self.paused = self.feed.partitions if self._correct.has_work else frozenset()
         if not self.paused:

@@ -16,6 +16,7 @@ import rocksdict
 from aiokafka.consumer import fetcher as fetching
 from aiokafka.protocol import produce
 from aiokafka.protocol.types import Int32, String
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import ConsumerRecord, OffsetAndMetadata
 from faust.app.base import BootStrategy
@@ -31,8 +32,9 @@ from unskew.streams.fetched import Batch, Batches
 logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust's classes narrate under our name
 
 FETCH_BYTES = 12 << 20
-POLL_RECORDS = 80_000  # bytes alone would not bound a poll of compressed records
+POLL_RECORDS = 80_000  # a poll takes no further partition after so many
 BUSY_WAIT_MS, IDLE_WAIT_MS = 25, 400  # how long the broker holds a fetch that finds nothing
+DRAIN_S = 0.012  # the next fetch waits for records to be taken, or it would go without their partition and be held
 
 
 class Owner(Protocol):
@@ -59,6 +61,11 @@ class WholeBatches(fetching.PartitionRecords):  # type: ignore[misc]
 
     def _consumer_record(self, tp: TP, record: Any) -> Any:
         return record if tp[0] in self.topics else super()._consumer_record(tp, record)
+
+    def _contains_abort_marker(self, next_batch: Any) -> bool:
+        """Compaction may leave a marker's batch empty, which aiokafka could never read past."""
+        marker = next(next_batch, None)
+        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
 def encode_produce(request: Any) -> bytes:
@@ -122,7 +129,7 @@ class Thread(driver.AIOKafkaConsumerThread):
             fetcher.error_future.result()
         assignment = subscriptions.subscription.assignment
         busy = time.monotonic() < self._busy_until
-        fetcher._prefetch_backoff, fetcher._fetch_max_wait_ms = 0, BUSY_WAIT_MS if busy else IDLE_WAIT_MS
+        fetcher._prefetch_backoff, fetcher._fetch_max_wait_ms = DRAIN_S, BUSY_WAIT_MS if busy else IDLE_WAIT_MS
         with subscriptions.fetch_context():
             if timeout and not partitions & fetcher._records.keys():
                 waits = fetcher._create_fetch_waiter(), asyncio.ensure_future(self._wake.wait())
@@ -241,6 +248,9 @@ class App(faust.App):
 
     def __init__(self, name: str, owner: Owner, **options: Any) -> None:
         self.owner = owner
+        fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
+        produce.ProduceRequest_v7.encode = encode_produce
+        aiokafka.conn.READER_LIMIT = FETCH_BYTES  # or it would stop and start the socket for each 128 KB
         super().__init__(name, Table=Table, TableManager=Tables, **options)
 
     def _new_transport(self) -> Transport:
@@ -251,8 +261,6 @@ class App(faust.App):
 
     def polls(self, name: str, topics: list[str], tick: Callable[[Any], None]) -> None:
         """Declares the agent that calls `tick` with each poll of these topics."""
-        fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
-        produce.ProduceRequest_v7.encode, aiokafka.conn.READER_LIMIT = encode_produce, FETCH_BYTES
         WholeBatches.topics |= set(topics)
 
         @self.agent(self.topic(*topics, schema=Untouched(key_serializer="raw"), acks=False), name=name)

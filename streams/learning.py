@@ -19,7 +19,7 @@ RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
 LONGEST_WAIT_S = 15
 BACKLOG_S = 3  # how long a backlog takes to get here from where it was last seen
-LULL_S = 0.3
+LULL_S = 0.2  # with no lesson, after which it is over
 MOST_UNPUBLISHED = 120_000  # users, which bounds a checkpoint's memory
 PART_BYTES = 8 << 20
 STATUS_S = 5
@@ -43,18 +43,15 @@ class Learning(Runner):
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
-        fetch, now = fetches.get(self._tp), time.monotonic()
-        if fetch and fetch.batches:
-            await self.compute(lambda: self._receive(fetch))
+        if await self.compute(lambda: self._step(fetches.get(self._tp))):
             self._unsaved, self._lessons_at = True, time.monotonic()
             await self._announce()
-        await self.compute(self._expire)
         hurried = self._is_hurried()
         if self._is_due(hurried):
             await self._publish(hurried)
-        if now - self._status_at > STATUS_S:
+        if time.monotonic() - self._status_at > STATUS_S:
             await self._announce()
-        return TICK_S if hurried else 2 * TICK_S if self._unsaved or self._learn.owes_items else HEARTBEAT_S
+        return TICK_S if self._unsaved or self._learn.owes_items else HEARTBEAT_S
 
     async def finish(self) -> None:
         if self._unsaved:
@@ -69,15 +66,13 @@ class Learning(Runner):
         table = self._checkpoint.open(self.context.app.db(self.stage, 0))
         self._learn = Learn(table, self.settings, generation=int(time.time() * 1000))
 
-    def _receive(self, fetch: Fetch) -> None:
-        blocks = blocks_in(fetch)
+    def _step(self, fetch: Fetch | None) -> bool:
+        """Returns whether anything came."""
         self._learn.state.advance(time.time())
-        self._learn.receive(blocks)
-        self.count(sum(block.frame.height for block in blocks))
-
-    def _expire(self) -> None:
-        self._learn.state.advance(time.time())
+        self._learn.receive(blocks := blocks_in(fetch))
         self._learn.outdate_items()
+        self.count(sum(block.frame.height for block in blocks))
+        return bool(blocks)
 
     def _is_hurried(self) -> bool:
         """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
@@ -87,11 +82,10 @@ class Learning(Runner):
 
     def _is_due(self, hurried: bool) -> bool:
         waited, unpublished = time.monotonic() - self._checkpoint.saved_at, self._learn.unpublished
+        if not (self._unsaved or unpublished or self._learn.owes_items):
+            return self._checkpoint.is_old
         wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
-        owed = self._unsaved or unpublished or self._learn.owes_items
-        return unpublished > MOST_UNPUBLISHED or (
-            waited > min(wait, LONGEST_WAIT_S) if owed else self._checkpoint.is_old
-        )
+        return unpublished > MOST_UNPUBLISHED or waited > min(wait, LONGEST_WAIT_S)
 
     async def _publish(self, hurried: bool) -> None:
         """Scores go in parts, to bound memory. The table's changes go with the last part."""

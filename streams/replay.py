@@ -13,14 +13,11 @@ import orjson
 import polars as pl
 
 from unskew.agents.blocks import Block, Records, stack
-from unskew.agents.correct import Frames
-from unskew.agents.labels import labels_of
+from unskew.agents.correct import Frames, corrected_labels
 from unskew.agents.learn import encode
 from unskew.agents.route import Intake
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.learner import Learner
-from unskew.estimators.lessons import Lesson
-from unskew.estimators.registry import correct
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.streams.files.finding import event_files
@@ -143,8 +140,7 @@ def _feed(pipeline: Pipeline, blocks: Iterable[Block], labels: BinaryIO, dead: B
             yield {kind: frame.clone() for kind, frame in frames.items()}, pipeline.correct.hand_over()
 
     def label(frames: Frames, parameters: dict[str, Parameters]) -> None:
-        correct(lesson := Lesson.of(frames), parameters)
-        _write(labels, labels_of(lesson))
+        _write(labels, corrected_labels(frames, parameters))
 
     with ThreadPoolExecutor(1) as joiner, ThreadPoolExecutor(1) as labeller:
         batches, labelling = joined(), list[Future[None]]()

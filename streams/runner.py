@@ -20,6 +20,7 @@ from unskew.streams.internals import App
 from unskew.streams.metrics import Health
 from unskew.streams.outbox import Outbox
 from unskew.streams.parameters import Follower
+from unskew.streams.runtime import tight
 from unskew.streams.topics import Topic
 
 log = logging.getLogger("unskew")
@@ -55,7 +56,7 @@ class Runner:
 
     def __init__(self, context: Context, partitions: frozenset[TP]) -> None:
         self.context, self.settings = context, context.settings
-        self.feed = Feed(partitions, self.gathered_bytes())
+        self.feed = Feed(partitions)
         self.positions: dict[TP, int] = {}
         self.paused: frozenset[TP] = frozenset()
         self._committed: dict[TP, int] = {}
@@ -97,6 +98,7 @@ class Runner:
                 await self._commit_positions()
         if within and not behind:
             await asyncio.sleep(started + TICK_S - time.monotonic())
+        self.feed.ahead = self.gathered_bytes() // (2 if tight.is_set() else 1)
         self.feed.ask(within, self.paused)
         self.context.app.consumer.wake()
 

@@ -10,8 +10,10 @@ from pathlib import Path
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8  # glibc's numbers for its options
 TRIM_S = 1
-ROOMY_BYTES = 800 << 20  # up to here a busy worker keeps what it frees, since page faults cost more
+ROOMY_BYTES, CROWDED_BYTES = 850 << 20, 900 << 20
 IDLE_SHARE = 0.1  # of a core
+
+tight = threading.Event()  # set while the worker is past ROOMY_BYTES, and trades speed for memory
 
 
 def tune_runtime() -> None:
@@ -28,9 +30,11 @@ def tune_runtime() -> None:
 
 
 def _trim(libc: ctypes.CDLL) -> None:
+    """A busy worker with room to spare keeps what it frees: taking it back would cost a fault for each page."""
     while True:
         before = time.process_time()
         time.sleep(TRIM_S)
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-        if resident > ROOMY_BYTES or time.process_time() - before < IDLE_SHARE * TRIM_S:
+        (tight.set if resident > ROOMY_BYTES else tight.clear)()
+        if resident > CROWDED_BYTES or time.process_time() - before < IDLE_SHARE * TRIM_S:
             libc.malloc_trim(0)

@@ -1,9 +1,13 @@
 import pytest
+from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from crc32c import crc32c
+from faust.types import TP
 
 from unskew.streams import fetched
 from unskew.streams.fetched import Batches, records_in
+from unskew.streams.internals import WholeBatches
 
 CODECS = range(5)
 
@@ -46,3 +50,14 @@ def test_a_fetch_stops_once_it_has_expanded_too_far(monkeypatch):
     monkeypatch.setattr(fetched, "EXPANDED_BYTES", 150_000)
     data = b"".join(written(base, [(0, None, bytes(100_000))], codec=4) for base in range(9))
     assert [offset for offset, _, _ in read(data)] == [0, 1]
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_marker_that_compaction_has_emptied_is_read_past(whole, monkeypatch):
+    monkeypatch.setattr(WholeBatches, "topics", {"table"} if whole else set())
+    marker = bytearray(written(0, []))
+    marker[22] |= fetched.CONTROL
+    marker[17:21] = crc32c(marker[21:]).to_bytes(4)
+    data = bytes(marker) + written(1, [(0, b"k", b"v")])
+    records = WholeBatches(TP("table", 0), Batches(data), [], 0, None, None, True, READ_COMMITTED)
+    assert [(record.offset, record.key) for record in records] == [(1, b"k")]
