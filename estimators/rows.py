@@ -1,5 +1,7 @@
 """A table of flat arrays, with a row for each key."""
 
+import math
+import mmap
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +12,7 @@ from unskew.estimators.arrays import Flags, Ints, Keys, compiled
 from unskew.schemas.errors import UnskewError
 
 TEXT = np.dtypes.StringDType()
+OWN_PAGES_BYTES = 1 << 20
 
 
 class Rows:
@@ -43,7 +46,7 @@ class Rows:
     def column(self, name: str, dtype: DTypeLike = np.float32, width: int | None = None) -> np.ndarray:
         shape = () if width is None else (width,)
         if name not in self.columns:
-            self.columns[name] = np.zeros((len(self.keys), *shape), dtype)
+            self.columns[name] = _zeros((len(self.keys), *shape), np.dtype(dtype))
         column = self.columns[name]
         if column.shape[1:] != shape or column.dtype != dtype:
             raise UnskewError(
@@ -101,7 +104,7 @@ class Rows:
 
     def _grow(self) -> None:
         def doubled(column: np.ndarray) -> np.ndarray:
-            larger = np.zeros((2 * len(column), *column.shape[1:]), column.dtype)
+            larger = _zeros((2 * len(column), *column.shape[1:]), column.dtype)
             larger[: len(column)] = column
             return larger
 
@@ -110,6 +113,14 @@ class Rows:
             self.columns[name] = doubled(self.columns[name])
         self._index = hash_index.new(len(self.keys))
         hash_index.rebuild(self._index, self.keys[: self.end])
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """A large column gets pages of its own: unused rows then take no memory, and it leaves no hole in the heap."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < OWN_PAGES_BYTES or dtype == TEXT:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype).reshape(shape)
 
 
 @compiled

@@ -24,7 +24,7 @@ def tune_runtime() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
         # glibc would keep a heap for each thread, each as large as that thread's largest batch ever.
-        for option, value in (ARENA_MAX, 1), (MMAP_THRESHOLD, 4 << 20), (TRIM_THRESHOLD, 64 << 20):
+        for option, value in (ARENA_MAX, 1), (MMAP_THRESHOLD, 24 << 20), (TRIM_THRESHOLD, 128 << 20):
             libc.mallopt(option, value)
         threading.Thread(target=_trim, args=(libc,), name="trim", daemon=True).start()
 
