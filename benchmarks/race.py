@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 import orjson
+import psutil
 from backlog import answer_in
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -28,6 +29,7 @@ class Sample:
     at: float
     ends: dict  # (topic, partition): the offset that a read-committed reader can reach
     cpu_s: float
+    broker_cpu_s: float
     rss: int
 
 
@@ -36,6 +38,7 @@ class Result:
     events: int
     events_per_s: float
     cpu_us_per_event: float
+    broker_us_per_event: float
     peak_mib: float
     labelled: float  # the share of the backlog
     wrong: int  # labels that are repeated, or differ from the backlog's truth
@@ -57,9 +60,10 @@ def fresh_topics(brokers, prefix):
 
 
 class Race:
-    def __init__(self, brokers, prefix, processes):
+    def __init__(self, broker, prefix, processes):
         self.prefix, self.processes, self.samples = prefix, processes, []
-        self.client = {"bootstrap.servers": brokers, "log_level": 2}
+        self.broker = psutil.Process(broker.process.pid)
+        self.client = {"bootstrap.servers": broker.address, "log_level": 2}
         self.reading = self.client | {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
         self.reading |= {"isolation.level": "read_committed", "fetch.queue.backoff.ms": 5}
         self.probe = Consumer(self.reading)
@@ -84,7 +88,7 @@ class Race:
         ends = {(found.topic, found.partition): found.offset for found in self.probe.offsets_for_times(asked, 30)}
         cpu_s = sum(sum(process.cpu_times()[:2]) for process in self.processes)
         rss = sum(process.memory_info().rss for process in self.processes)
-        self.samples.append(Sample(time.monotonic(), ends, cpu_s, rss))
+        self.samples.append(Sample(time.monotonic(), ends, cpu_s, sum(self.broker.cpu_times()[:2]), rss))
 
     def watch(self, seconds):
         until = time.monotonic() + seconds
@@ -152,6 +156,7 @@ class Race:
             events=backlog.counted,
             events_per_s=events / (end.at - start.at),
             cpu_us_per_event=1e6 * (end.cpu_s - start.cpu_s) / events,
+            broker_us_per_event=1e6 * (end.broker_cpu_s - start.broker_cpu_s) / events,
             peak_mib=max(sample.rss for sample in self.samples) / 2**20,
             labelled=labelled,
             wrong=wrong,
@@ -171,9 +176,9 @@ def stage_cpu_s(workers):
     return total
 
 
-def run(side, brokers, folder, warm_up, backlog):
-    with fresh_topics(brokers, folder.name), side.running(brokers, folder.name, folder) as processes:
-        race = Race(brokers, folder.name, processes)
+def run(side, broker, folder, warm_up, backlog):
+    with fresh_topics(broker.address, folder.name), side.running(broker.address, folder.name, folder) as processes:
+        race = Race(broker, folder.name, processes)
         race.release(warm_up)
         race.await_labels(warm_up)
         if side.ours:

@@ -97,6 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--lists", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave out the plain loop")
     parser.add_argument("--plain", nargs=2, type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -115,15 +116,18 @@ def main():
         runs = {
             f"unskew replay, {480 + few:,} events": ([*unskew, small, "--out", out], out, few),
             f"unskew replay, {options.lists:,} lists": ([*unskew, large, "--out", out], out, many),
-            f"plain loop, {options.lists:,} lists": ([*this, "--plain", large, out], out, many),
         }
-        for run in list(runs.values())[:2]:
+        for run in runs.values():
             timed(*run)  # compiles the loops
+        if not options.alone:
+            runs[f"plain loop, {options.lists:,} lists"] = [*this, "--plain", large, out], out, many
         rounds = [[timed(*run) for run in runs.values()] for _ in range(options.rounds)]
     medians = [list(map(statistics.median, zip(*figures, strict=True))) for figures in zip(*rounds, strict=True)]
     for name, (wall, cpu, peak) in zip(runs, medians, strict=True):
         print(f"{name:<36}{wall:8.2f} s {cpu:8.2f} CPU s {peak:6.0f} MB")
-    return print(f"{medians[2][0] / medians[1][0]:.1f}× as fast, and {medians[2][1] / medians[1][1]:.1f}× in CPU time")
+    for wall, cpu, _ in medians[2:]:
+        print(f"{wall / medians[1][0]:.1f}× as fast, and {cpu / medians[1][1]:.1f}× in CPU time")
+    return None
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.table import Table
 from sides import SIDES
 
-HOUR_MS = 3_600_000
+HOUR_MS = 3_1_200_000
 START_MS = int(time.time() * 1000) - 48 * HOUR_MS  # recent, or the broker's retention would remove the backlog
 
 
@@ -59,14 +59,14 @@ def measure(options):
         for turn in range(1, options.runs + 1):
             for name, runs in results.items():
                 side, folder = SIDES[name], Path(scratch, f"run{turn}-{name}")
-                runs.append(race.run(side, broker.address, folder, *backlogs(1 if options.whole else side.thinning)))
+                runs.append(race.run(side, broker, folder, *backlogs(1 if options.whole else side.thinning)))
                 print(f"Run {turn}, {side.title}: {runs[-1].events_per_s:,.0f} events/s", flush=True)
     return results
 
 
 def report(results):
     rates = {name: median(run.events_per_s for run in runs) for name, runs in results.items()}
-    columns = ["Events", "Events/s", "Range", "CPU µs/event", "Peak MiB", "Labelled", "Wrong labels", "Scores"]
+    columns = ["Events", "Events/s", "Range", "CPU µs", "Broker µs", "Peak MiB", "Labelled", "Wrong labels", "Scores"]
     table = Table("Pipeline", *columns, box=box.MARKDOWN)
     for name, runs in results.items():
         table.add_row(
@@ -75,12 +75,13 @@ def report(results):
             f"{rates[name]:,.0f}",
             f"{min(run.events_per_s for run in runs):,.0f} to {max(run.events_per_s for run in runs):,.0f}",
             f"{median(run.cpu_us_per_event for run in runs):.1f}",
+            f"{median(run.broker_us_per_event for run in runs):.1f}",
             f"{max(run.peak_mib for run in runs):,.0f}",
             f"{min(run.labelled for run in runs):.1%}",
             f"{max(run.wrong for run in runs):,}",
             f"{min(run.scores for run in runs):,}",
         )
-    Console(width=140).print(table)
+    Console(width=160).print(table)
     for ours in (name for name in rates if SIDES[name].ours):
         stages = {
             stage: median(run.stage_us_per_event[stage] for run in results[ours])

@@ -25,9 +25,9 @@ def backlog(name, options, number=0):
 
 
 @contextmanager
-def worker(brokers, folder):
-    with SIDES["unskew-1"].running(brokers, "bench", folder) as processes:
-        yield race.Race(brokers, "bench", processes)
+def worker(broker, folder):
+    with SIDES["unskew-1"].running(broker.address, "bench", folder) as processes:
+        yield race.Race(broker, "bench", processes)
 
 
 def drain(running, events):
@@ -111,10 +111,10 @@ def soak(running, options):
         )
 
 
-def resume(brokers, folder, number, what):
+def resume(broker, folder, number, what):
     """From starting a worker in the place of one just killed, to a score for an event sent then."""
     started = time.monotonic()
-    with worker(brokers, folder) as running:
+    with worker(broker, folder) as running:
         probe = Backlog(f"probe{number}", START_MS + 40 * 3_600_000, 1, 4, 10, 10, 1).of("ratings")
         running.release(probe)
         seen = running.samples[running.await_scores(probe)].at
@@ -138,14 +138,14 @@ def main():
         race.fresh_topics(broker.address, "bench"),
     ):
         folder = Path(scratch, "worker")
-        with worker(broker.address, folder) as running:
+        with worker(broker, folder) as running:
             drain(running, Backlog("warm", START_MS, 1, 5000, 1000, 1000, 1).of("ratings"))
             soak(running, options)
             idle(running)
             latency(running, options)
-        resume(broker.address, folder, 1, "on the same disk")
+        resume(broker, folder, 1, "on the same disk")
         shutil.rmtree(folder)
-        resume(broker.address, folder, 2, "on an empty disk")
+        resume(broker, folder, 2, "on an empty disk")
 
 
 if __name__ == "__main__":
