@@ -1,6 +1,7 @@
 """Saves a table of rows as a log of immutable blocks, so that a checkpoint costs what changed and no more."""
 
 from collections import deque
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -31,21 +32,21 @@ class Journal:
     def is_small(self) -> bool:
         return self._stored <= STEP
 
-    def load(self, key: bytes, packed: bytes) -> None:
-        rows, block = self._rows, Block.unpack(packed)
-        self._note(int(key.rpartition(b"/")[2]), block.frame.height)
-        keys = block.frame["key"].to_numpy()
-        if block.kind == "removed":
-            found = np.unique(rows.find(keys))
-            rows.remove(found[found >= 0])
-            rows.removed.clear()
-            return
-        places = rows.touch(keys)
-        for column in block.frame.drop("key"):
-            values = np.array(column.to_list(), TEXT) if column.dtype == pl.String else column.to_numpy()
-            rows.column(column.name, values.dtype, *values.shape[1:])[places] = values
-        rows.column(HOME, np.uint32)[places] = self.latest
-        rows.changed[places] = False
+    def load(self, blocks: Iterable[tuple[bytes, bytes]]) -> None:
+        """Takes their keys and values, oldest first. A removal costs a pass over the table, so those are pooled."""
+        rows, homeless = self._rows, 0
+        for key, packed in blocks:
+            block = Block.unpack(packed)
+            self._note(int(key.rpartition(b"/")[2]), block.frame.height)
+            if block.kind == "rows":
+                self._put(block.frame)
+                continue
+            found = rows.find(block.frame["key"].to_numpy())
+            rows.column(HOME, np.uint32)[found[found >= 0]] = 0
+            if (homeless := homeless + len(found)) > len(rows) // 16:
+                self._remove_homeless()
+                homeless = 0
+        self._remove_homeless()
 
     def save(self, purge_through: int = 0) -> Changes:
         """Blocks up to the number `purge_through` go as soon as STEP allows."""
@@ -60,6 +61,20 @@ class Journal:
             changes |= self._append(Block("rows", self._frame(changed[start : start + STEP])), changed[start:])
         rows.changed[changed] = False
         return changes
+
+    def _put(self, frame: pl.DataFrame) -> None:
+        rows = self._rows
+        places = rows.touch(frame["key"].to_numpy())
+        for column in frame.drop("key"):
+            values = np.array(column.to_list(), TEXT) if column.dtype == pl.String else column.to_numpy()
+            rows.column(column.name, values.dtype, *values.shape[1:])[places] = values
+        rows.column(HOME, np.uint32)[places] = self.latest
+        rows.changed[places] = False
+
+    def _remove_homeless(self) -> None:
+        rows, live = self._rows, self._rows.live()
+        rows.remove(live[rows.column(HOME, np.uint32)[live] == 0])
+        rows.removed.clear()
 
     def _clean(self, incoming: int, purge_through: int) -> Changes:
         rows, allowance, through = self._rows, STEP + 2 * incoming, 0

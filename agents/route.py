@@ -56,17 +56,24 @@ def read(intake: Intake, settings: Settings, now: float) -> dict[str, pl.DataFra
 
 
 def route(
-    decoded: list[tuple[dict[str, Any], dict[str, pl.DataFrame]]], settings: Settings, arrived: float
+    decoded: list[tuple[dict[str, Any], dict[str, pl.DataFrame]]],
+    settings: Settings,
+    now: float,
+    lists_seen: float | None = None,
 ) -> list[list[Block]]:
-    """The blocks for each partition, given what `read` made of each source."""
+    """The blocks for each partition, given what `read` made of each source.
+
+    `lists_seen` is when the lists were first known to exist, if that was before they were read. Their wait for plays
+    counts from then. Plays count from now, which only keeps them longer.
+    """
     by_kind = defaultdict(list)
     for number, (_, frames) in enumerate(decoded):
         for kind, frame in frames.items():
             by_kind[kind].append(frame.with_columns(source=pl.lit(number, pl.UInt16)))
-    note = {"sources": [source for source, _ in decoded], "arrived": arrived}
+    sources, arrivals = [source for source, _ in decoded], {"impressions": lists_seen or now}
     blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
     for kind in sorted(by_kind, key=lambda kind: kind != "erasures"):
-        events = stack(by_kind[kind])
+        events, note = stack(by_kind[kind]), {"sources": sources, "arrived": arrivals.get(kind, now)}
         if kind == "items":
             for partition, bound in enumerate(blocks):
                 needed = {"item_id", "duration_ms", "delisted", "source", "offset"}.intersection(events.columns)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -44,9 +45,10 @@ class Storage:
             self.state.notes = orjson.loads(notes)
         for name, array in self._load_whole(table, b"array/"):
             self.state.arrays[name.removeprefix("array/")] = np.load(io.BytesIO(array), allow_pickle=False)
-        for key in table.keys(b"rows/"):
-            name = key.decode().removeprefix("rows/").rpartition("/")[0]
-            self._journal(self.state.tables.setdefault(name, Rows(name))).load(key, stored(table, key))
+        for prefix, keys in groupby(table.keys(b"rows/"), lambda key: key.rpartition(b"/")[0]):
+            name = prefix.decode().removeprefix("rows/")
+            self.state.tables[name] = Rows(name)
+            self._journal(self.state.tables[name]).load((key, stored(table, key)) for key in keys)
 
     def save(self) -> Changes:
         """What has changed since the last call. The caller must store it all, or drop this object."""

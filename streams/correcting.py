@@ -39,7 +39,7 @@ class Correcting(Runner):
         async with self._room if self.paused or (fetch and fetch.size > BACKLOG_BYTES) else contextlib.nullcontext():
             if outbox := await self.compute(lambda: self._step(fetch)):
                 await self._checkpoint.commit(outbox)
-        self.paused = self.feed.partitions if self._correct.has_work else frozenset()
+        self.paused = self._correct.has_work
         if not self.paused:
             return 10 * HEARTBEAT_S
         return 0 if self._may_take() else TICK_S / 4

@@ -31,7 +31,9 @@ class Fetch(NamedTuple):
         return sum(len(batch.records) for batch in self.batches)
 
     def then(self, later: "Fetch") -> "Fetch":
-        return later._replace(batches=self.batches + later.batches, start=self.start)
+        """The earliest start is kept, so that a reader that was sent back is seen to have been."""
+        start = min((fetch.start for fetch in (self, later) if fetch.start is not None), default=None)
+        return later._replace(batches=self.batches + later.batches, start=start)
 
     def take_records(self) -> Fetched:
         """Empties the fetch, so that its bytes can go."""
@@ -42,7 +44,7 @@ class Fetch(NamedTuple):
 
 @dataclass(eq=False)
 class Feed:
-    """A stage has one poll under way at a time, so memory is bounded and no stage can hold up another.
+    """A runner has one poll under way at a time, so memory is bounded and no runner can hold up another.
 
     Only a rebalance makes Faust drop an event, and then the feed is replaced. Were one dropped anyway, it is offered
     again.
@@ -50,7 +52,7 @@ class Feed:
 
     partitions: frozenset[TP]
     ahead: int = 0  # bytes of each partition to gather while the stage is busy, since large batches are cheaper
-    paused: frozenset[TP] = frozenset()
+    paused: bool = False  # the next poll is to bring no records
     due_at: float = 0  # when the stage wants its next tick even if no record comes
     _hungry: bool = True
     _gathered: dict[TP, Fetch] = field(default_factory=dict)
@@ -71,7 +73,7 @@ class Feed:
 
     def offer(self, fetches: dict[TP, Fetch]) -> "Poll | None":
         """The poll to deliver, if these fetches or the time call for one."""
-        now, gathered, taken = time.monotonic(), self._gathered, self.partitions - self.paused
+        now, gathered, taken = time.monotonic(), self._gathered, frozenset() if self.paused else self.partitions
         for tp in self.partitions & fetches.keys():
             gathered[tp] = gathered[tp].then(fetches[tp]) if tp in gathered else fetches[tp]
         if self._hungry and (self._has_records() or (now >= self.due_at and taken <= gathered.keys())):
@@ -88,12 +90,12 @@ class Feed:
         self._offered = None
         return True
 
-    def ask(self, within: float, paused: frozenset[TP]) -> None:
+    def ask(self, within: float, paused: bool) -> None:
         self._hungry, self.paused, self.due_at = True, paused, time.monotonic() + within
 
     def _has_records(self) -> bool:
         """Not while more of them are on their way, and there is room."""
-        fetches = (fetch for tp, fetch in self._gathered.items() if tp not in self.paused)
+        fetches = () if self.paused else self._gathered.values()
         return any(fetch.batches and (not fetch.lag or fetch.size >= self.ahead) for fetch in fetches)
 
 

@@ -37,12 +37,14 @@ class Fetched(NamedTuple):
 class Batch:
     """To the fetcher it is a batch of one record: itself."""
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, source: str) -> None:
         self.base_offset, _, _, version, checksum = FRAME.unpack_from(data)
         if version != 2:
-            raise UnskewError(f"the records at offset {self.base_offset} have format {version}, expected 2")
+            raise UnskewError(
+                f"{source} has records from before Kafka 0.11 at offset {self.base_offset}: copy it to a new topic"
+            )
         if crc32c(data[FRAME.size :]) != checksum:
-            raise CorruptRecordException(f"the records at offset {self.base_offset} fail their checksum")
+            raise CorruptRecordException(f"{source} has records that fail their checksum at offset {self.base_offset}")
         attributes, last, _, _, self.producer_id, _, _, self.count = HEADER.unpack_from(data, FRAME.size)
         self.offset, self.next_offset = self.base_offset + last, self.base_offset + last + 1
         self.is_transactional, self.is_control_batch = attributes & TRANSACTIONAL, attributes & CONTROL
@@ -69,6 +71,7 @@ class Batches:
 
     def __init__(self, data: bytes | None) -> None:
         self.data, self._at, self._expanded = data or b"", 0, 0
+        self.source = "a partition"
 
     def size_in_bytes(self) -> int:
         return len(self.data)
@@ -78,7 +81,7 @@ class Batches:
 
     def next_batch(self) -> Batch:
         start, self._at = self._at, self._end()
-        batch = Batch(memoryview(self.data)[start : self._at])
+        batch = Batch(memoryview(self.data)[start : self._at], self.source)
         self._expanded += len(batch.records)
         return batch
 

@@ -52,11 +52,12 @@ class Owner(Protocol):
 
 
 class WholeBatches(fetching.PartitionRecords):  # type: ignore[misc]
-    """Hands out the stages' topics a batch at a time, and others by the record as before."""
+    """Hands out the stages' topics a batch at a time, and others by the record."""
 
     topics: frozenset[str] = frozenset()
 
     def __init__(self, tp: TP, batches: Batches, *args: Any) -> None:
+        batches.source = f"{tp[0]} partition {tp[1]}"
         super().__init__(tp, batches if tp[0] in self.topics else MemoryRecords(batches.data), *args)
 
     def _consumer_record(self, tp: TP, record: Any) -> Any:

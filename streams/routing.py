@@ -54,21 +54,22 @@ class Routing(Runner):
         return HEARTBEAT_S if all(fetch.lag == 0 for fetch in fetches.values()) else HEARTBEAT_S / 10
 
     def _routed(self, fetches: dict[TP, Fetch]) -> Outbox:
-        now, decoded, progress = time.time(), [], {}
-        arrived = max((self._arrival(tp, fetch) for tp, fetch in fetches.items() if fetch.batches), default=now)
+        now, decoded, progress, lists_seen = time.time(), [], {}, 0.0
         for tp, fetch in fetches.items():
             frames = {}
             if fetch.batches:
                 intake = self._intake(tp, fetch.take_records())
                 decoded.append((intake.source, frames := read(intake, self.settings, now)))
+            if "impressions" in frames:
+                lists_seen = max(lists_seen, self._first_seen(tp, fetch))
             progress[source_name(*tp)] = msgspec.to_builtins(self._progressed(tp, fetch, frames))
         report = Block("progress", note={"kinds": self._kinds, "progress": progress})
         outbox = self.context.outbox()
-        for partition, blocks in enumerate(route(decoded, self.settings, arrived)):
+        for partition, blocks in enumerate(route(decoded, self.settings, now, lists_seen)):
             outbox.add_blocks("events", partition, [*blocks, report])
         return outbox
 
-    def _arrival(self, tp: TP, fetch: Fetch) -> float:
+    def _first_seen(self, tp: TP, fetch: Fetch) -> float:
         """A time by which the broker had these records. In a backlog, that is long before they are read."""
         if (fetch.position or 0) > self._ends[tp][0]:
             self._ends[tp] = fetch.stable or 0, fetch.checked

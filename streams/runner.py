@@ -58,7 +58,7 @@ class Runner:
         self.context, self.settings = context, context.settings
         self.feed = Feed(partitions)
         self.positions: dict[TP, int] = {}
-        self.paused: frozenset[TP] = frozenset()
+        self.paused = False
         self._committed: dict[TP, int] = {}
         self._committed_at = 0.0
         self._ticking, self._closed = asyncio.Lock(), False

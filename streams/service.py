@@ -109,7 +109,9 @@ class Service:
     async def _open(self, runners: list[Runner]) -> None:
         generation = self._app.consumer_generation_id
         try:
-            await asyncio.gather(*(runner.open() for runner in runners))
+            # Every one must have ended before a rebalance takes away their stores.
+            for error in filter(None, await asyncio.gather(*(one.open() for one in runners), return_exceptions=True)):
+                raise error
         except Exception:
             if self._app.rebalancing or generation != self._app.consumer_generation_id:
                 return  # the next assignment opens them anew

@@ -94,7 +94,10 @@ def _sort_files(files: list[EventFile], folder: Path, settings: Settings, share:
 
 @contextlib.contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """A batch is many small objects with no cycles, which the collector would go through time and again."""
+    """A batch is many small objects with no cycles, which the collector would go through time and again.
+
+    The command sees to that for itself, but not for a spawned process or another caller.
+    """
     thresholds = gc.get_threshold()
     gc.set_threshold(500_000)
     try:
