@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from aiokafka import codec
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import CorruptRecordException
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.memory_records import MemoryRecords
 from crc32c import crc32c
+from faust.types import TP
 
 from unskew.agents.parts import Parts
 from unskew.estimators.arrays import Ints, compiled
@@ -87,6 +91,24 @@ class Batches:
 
     def _end(self) -> int:
         return self._at + LENGTH_END + int.from_bytes(self.data[self._at + LENGTH_END - 4 : self._at + LENGTH_END])
+
+
+class WholeBatches(PartitionRecords):  # type: ignore[misc]
+    """Hands out the stages' topics a batch at a time, and others by the record."""
+
+    topics: frozenset[str] = frozenset()
+
+    def __init__(self, tp: TP, batches: Batches, *args: Any) -> None:
+        batches.source = f"{tp[0]} partition {tp[1]}"
+        super().__init__(tp, batches if tp[0] in self.topics else MemoryRecords(batches.data), *args)
+
+    def _consumer_record(self, tp: TP, record: Any) -> Any:
+        return record if tp[0] in self.topics else super()._consumer_record(tp, record)
+
+    def _contains_abort_marker(self, next_batch: Any) -> bool:
+        """Compaction may leave a marker's batch empty, which aiokafka could never read past."""
+        marker = next(next_batch, None)
+        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
 def records_in(batches: list[Batch], start: int) -> Fetched:

@@ -15,9 +15,6 @@ import faust
 import rocksdict
 from aiokafka.consumer import fetcher as fetching
 from aiokafka.protocol import produce
-from aiokafka.protocol.types import Int32, String
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
-from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import ConsumerRecord, OffsetAndMetadata
 from faust.app.base import BootStrategy
 from faust.stores import rocksdb
@@ -27,7 +24,8 @@ from faust.types import TP
 
 from unskew.schemas.errors import UnskewError
 from unskew.streams.feed import HEARTBEAT_S, Feed, Fetch
-from unskew.streams.fetched import Batch, Batches
+from unskew.streams.fetched import Batch, Batches, WholeBatches
+from unskew.streams.record_batch import encode_produce
 
 logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust's classes narrate under our name
 
@@ -49,35 +47,6 @@ class Owner(Protocol):
     def restored(self) -> None: ...
 
     def open_db(self, table: str, partition: int) -> rocksdict.Rdict: ...
-
-
-class WholeBatches(fetching.PartitionRecords):  # type: ignore[misc]
-    """Hands out the stages' topics a batch at a time, and others by the record."""
-
-    topics: frozenset[str] = frozenset()
-
-    def __init__(self, tp: TP, batches: Batches, *args: Any) -> None:
-        batches.source = f"{tp[0]} partition {tp[1]}"
-        super().__init__(tp, batches if tp[0] in self.topics else MemoryRecords(batches.data), *args)
-
-    def _consumer_record(self, tp: TP, record: Any) -> Any:
-        return record if tp[0] in self.topics else super()._consumer_record(tp, record)
-
-    def _contains_abort_marker(self, next_batch: Any) -> bool:
-        """Compaction may leave a marker's batch empty, which aiokafka could never read past."""
-        marker = next(next_batch, None)
-        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
-
-
-def encode_produce(request: Any) -> bytes:
-    """aiokafka would copy the batches at each of six levels of the request."""
-    *fields, _ = zip(request.SCHEMA.names, request.SCHEMA.fields, strict=True)
-    parts = [*(field.encode(request.get_item(name)) for name, field in fields), Int32.encode(len(request.topics))]
-    for topic, partitions in request.topics:
-        parts += String().encode(topic), Int32.encode(len(partitions))
-        for partition, batch in partitions:
-            parts += Int32.encode(partition), Int32.encode(len(batch)), batch
-    return b"".join(parts)
 
 
 class Thread(driver.AIOKafkaConsumerThread):

@@ -6,8 +6,10 @@ Together those were a tenth of a worker's time.
 
 import struct
 import time
+from typing import Any
 
 import numpy as np
+from aiokafka.protocol.types import Int32, String
 from crc32c import crc32c
 
 from unskew.agents.parts import Parts, copy_part
@@ -46,6 +48,17 @@ class RecordBatch:
 
     def _build(self) -> memoryview:
         return self._buffer
+
+
+def encode_produce(request: Any) -> bytes:
+    """aiokafka would copy the batches at each of six levels of the request."""
+    *fields, _ = zip(request.SCHEMA.names, request.SCHEMA.fields, strict=True)
+    parts = [*(field.encode(request.get_item(name)) for name, field in fields), Int32.encode(len(request.topics))]
+    for topic, partitions in request.topics:
+        parts += String().encode(topic), Int32.encode(len(partitions))
+        for partition, batch in partitions:
+            parts += Int32.encode(partition), Int32.encode(len(batch)), batch
+    return b"".join(parts)
 
 
 @compiled

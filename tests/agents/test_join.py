@@ -1,8 +1,13 @@
 import random
 
+import numpy as np
+import orjson
 import pytest
-from stages import Stages, T, played, run, shown
+from stages import NOW, Stages, T, played, run, shown
 from traffic import traffic
+
+from unskew.agents.route import Intake, read, route
+from unskew.schemas.settings import Settings
 
 WINDOW = {"join_window_s": 100, "grace_s": 10}
 
@@ -144,3 +149,12 @@ def test_a_surface_that_is_seldom_clicked_is_no_outage():
     clicked = [one for one in lists if rng.random() < (0.005 if one["surface"] == "mail" else 0.5)]
     plays = [played("a", (one["timestamp"] - T) // 1000 + 1, one["user_id"], one["impression_id"]) for one in clicked]
     assert run({"partitions": 1}, impressions=lists, plays=plays).counts["plays_missing"] == 0
+
+
+def test_only_lists_count_their_wait_from_when_they_were_first_seen():
+    settings, events = Settings(partitions=1), {"impressions": shown("l"), "plays": played("a", on="l")}
+    decoded = [
+        ({}, read(Intake(kind, {}, np.arange(1), [orjson.dumps(one)]), settings, NOW)) for kind, one in events.items()
+    ]
+    (blocks,) = route(decoded, settings, NOW, lists_seen=NOW - 5000)
+    assert {block.kind: block.note["arrived"] for block in blocks} == {"impressions": NOW - 5000, "plays": NOW}

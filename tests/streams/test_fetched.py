@@ -6,8 +6,7 @@ from crc32c import crc32c
 from faust.types import TP
 
 from unskew.streams import fetched
-from unskew.streams.fetched import Batches, records_in
-from unskew.streams.internals import WholeBatches
+from unskew.streams.fetched import Batches, WholeBatches, records_in
 
 CODECS = range(5)
 

@@ -5,16 +5,14 @@ import inspect
 import psutil
 import pytest
 import rocksdict
-from aiokafka.protocol.produce import ProduceRequest_v7
-from aiokafka.protocol.struct import Struct
 from cluster import Service
 from stages import rated
 
-from unskew.streams import internals
+from unskew.streams import fetched, internals
 from unskew.streams.tables import options
 
 OVERRIDES = {
-    internals.WholeBatches: ["__init__", "_consumer_record", "_contains_abort_marker"],
+    fetched.WholeBatches: ["__init__", "_consumer_record", "_contains_abort_marker"],
     internals.Thread: ["_create_worker_consumer", "_fetch_records", "on_partitions_revoked"],
     internals.Consumer: ["_new_consumer_thread", "_getmany", "perform_seek", "on_buffer_full", "verify_event_path"],
     internals.Store: ["_open_for_partition"],
@@ -48,8 +46,3 @@ def test_a_worker_listens_on_loopback_only_and_mends_a_damaged_store(broker, tmp
         service.until(lambda: service.interactions == {"a": 2})
         assert worker.said("BadRestore") == 1
         assert len(service.values("labels")) == 2
-
-
-def test_a_produce_request_has_the_bytes_that_aiokafka_would_write():
-    request = ProduceRequest_v7("stage", -1, 5000, [("é", [(0, b"abc"), (3, b"")]), ("labels", [(1, b"x" * 70_000)])])
-    assert internals.encode_produce(request) == Struct.encode(request)

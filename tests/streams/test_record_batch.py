@@ -1,8 +1,10 @@
 import pytest
+from aiokafka.protocol.produce import ProduceRequest_v7
+from aiokafka.protocol.struct import Struct
 from kafka.record import MemoryRecords
 
 from unskew.agents.parts import Parts
-from unskew.streams.record_batch import RecordBatch
+from unskew.streams.record_batch import RecordBatch, encode_produce
 
 SIZES = [0, 1, 56, 57, 58, 63, 64, 8185, 8191, 8192, (1 << 20) - 1, 1 << 20]
 
@@ -28,3 +30,8 @@ def test_lines_become_values():
         Parts.of([b"a", b"b", None]).take(slice(1, 3)), Parts.of_lines(b"1\n22\n333\n").take(slice(1, 3)), False
     )
     assert read_back(batch)[1] == [(0, b"b", b"22"), (1, None, b"333")]
+
+
+def test_a_produce_request_has_the_bytes_that_aiokafka_would_write():
+    request = ProduceRequest_v7("stage", -1, 5000, [("é", [(0, b"abc"), (3, b"")]), ("labels", [(1, b"x" * 70_000)])])
+    assert encode_produce(request) == Struct.encode(request)
