@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.table import Table
 from sides import SIDES
 
-HOUR_MS = 3_1_200_000
+HOUR_MS = 3_600_000
 START_MS = int(time.time() * 1000) - 48 * HOUR_MS  # recent, or the broker's retention would remove the backlog
 
 
