@@ -93,7 +93,7 @@ class Learn:
         items, users = (np.flatnonzero(rows.changed[: rows.end]) for rows in self._tables.values())
         first, then = (self._outdated, items) if hurried and len(items) > RECORDS_AT_ONCE else (items, self._outdated)
         queue = np.concatenate([first, np.setdiff1d(then, first, assume_unique=True)])
-        most = 2 * RECORDS_AT_ONCE if hurried else len(items) + 10 * RECORDS_AT_ONCE
+        most = 2 * RECORDS_AT_ONCE + (0 if hurried else len(items))  # more would hold up the next fresh scores
         queue = queue[self.learner.items.keys[queue] > 0]
         self._outdated = queue[most:]
         yield from self.scores(queue[:most], users)

@@ -20,7 +20,7 @@ EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it 
 LONGEST_WAIT_S = 15
 BACKLOG_S = 3  # how long a backlog takes to get here from where it was last seen
 LULL_S = 0.2  # with no lesson, after which it is over
-MOST_UNPUBLISHED = 180_000  # users, which bounds a checkpoint's memory
+MOST_UNPUBLISHED = 130_000  # users, which bounds a checkpoint's memory
 PART_BYTES = 8 << 20
 STATUS_S = 5
 

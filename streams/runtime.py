@@ -10,7 +10,7 @@ from pathlib import Path
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8  # glibc's numbers for its options
 TRIM_S = 1
-ROOMY_BYTES, CROWDED_BYTES = 850 << 20, 900 << 20  # so that the default tables and their batches fit 1 GiB
+ROOMY_BYTES, CROWDED_BYTES = 800 << 20, 870 << 20  # so that the default tables and their batches fit 1 GiB
 IDLE_SHARE = 0.1  # of a core
 
 tight = threading.Event()  # set while the worker is past ROOMY_BYTES, and gathers smaller batches
