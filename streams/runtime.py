@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8  # glibc's numbers for its options
-TRIM_S = 1
-ROOMY_BYTES, CROWDED_BYTES = 800 << 20, 870 << 20  # so that the default tables and their batches fit 1 GiB
+TRIM_S = 0.5
+ROOMY_BYTES = 860 << 20  # so that the default tables and their batches fit 1 GiB
 IDLE_SHARE = 0.1  # of a core
 
-tight = threading.Event()  # set while the worker is past ROOMY_BYTES, and gathers smaller batches
+tight = threading.Event()  # set from passing ROOMY_BYTES until idle below it; batches are smaller meanwhile
 
 
 def tune_runtime() -> None:
@@ -24,7 +24,7 @@ def tune_runtime() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
         # glibc would keep a heap for each thread, each as large as that thread's largest batch ever.
-        for option, value in (ARENA_MAX, 1), (MMAP_THRESHOLD, 24 << 20), (TRIM_THRESHOLD, 128 << 20):
+        for option, value in (ARENA_MAX, 1), (TRIM_THRESHOLD, 128 << 20):
             libc.mallopt(option, value)
         threading.Thread(target=_trim, args=(libc,), name="trim", daemon=True).start()
 
@@ -32,9 +32,14 @@ def tune_runtime() -> None:
 def _trim(libc: ctypes.CDLL) -> None:
     """A busy worker with room to spare keeps what it frees: taking it back would cost a fault for each page."""
     while True:
+        libc.mallopt(MMAP_THRESHOLD, 2 << 20 if tight.is_set() else 24 << 20)
         before = time.process_time()
         time.sleep(TRIM_S)
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-        (tight.set if resident > ROOMY_BYTES else tight.clear)()
-        if resident > CROWDED_BYTES or time.process_time() - before < IDLE_SHARE * TRIM_S:
+        is_idle = time.process_time() - before < IDLE_SHARE * TRIM_S
+        if resident > ROOMY_BYTES:
+            tight.set()
+        elif is_idle:
+            tight.clear()
+        if tight.is_set() or is_idle:
             libc.malloc_trim(0)
