@@ -69,17 +69,13 @@ class Records:
     values: Parts | None
 
     @classmethod
-    def of(cls, role: str, keys: pl.Series, frame: pl.DataFrame) -> "Records":
-        return cls(role, keys, objects_of(frame))
-
-    @classmethod
     def encoded(cls, role: str, keys: Iterable[str | bytes | None], values: Iterable[bytes]) -> "Records":
         return cls(role, pl.Series(list(keys)), lines_of(Parts.of(list(values))))
 
     @property
-    def lines(self) -> bytes:
+    def lines(self) -> memoryview:
         """As in a JSON Lines file."""
-        return b"" if self.values is None else self.values.data.tobytes()
+        return memoryview(b"") if self.values is None else self.values.data.data
 
 
 def objects_of(frame: pl.DataFrame) -> Parts:

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from unskew.agents.blocks import Block, Records, stack
+from unskew.agents.blocks import Block, Records, objects_of, stack
 from unskew.agents.correct import COUNTED_AS, batch_size
 from unskew.agents.journal import Changes
 from unskew.agents.storage import Storage, Table
@@ -115,7 +115,7 @@ class Learn:
             for start in range(0, len(rows), RECORDS_AT_ONCE):
                 frame = records(rows[start : start + RECORDS_AT_ONCE])
                 keys = (f"{prefix}:" + frame[f"{prefix}_id"]).alias("key")
-                yield Records.of("scores", keys, frame.insert_column(0, keys))
+                yield Records("scores", keys, objects_of(frame.insert_column(0, keys)))
 
     def status(self) -> dict[str, Any]:
         """Totals over all partitions."""

@@ -96,7 +96,7 @@ class Learning(Runner):
             outbox, size = self._checkpoint.outbox(), 0
             for some in records:
                 outbox.add_records(some, 0)
-                if (size := size + (len(some.values.data) if some.values else 0)) > PART_BYTES:
+                if (size := size + len(some.lines)) > PART_BYTES:
                     return outbox
             changes = self._learn.save()
             self._evidence_bytes = sum(len(value or b"") for key, value in changes.items() if key.startswith(b"array/"))

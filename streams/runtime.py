@@ -10,7 +10,7 @@ from pathlib import Path
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8  # glibc's numbers for its options
 TRIM_S = 0.5
-ROOMY_BYTES = 860 << 20  # so that the default tables and their batches fit 1 GiB
+ROOMY_BYTES = 860 << 20  # with the default tables full, the peak then stays near 1 GiB
 IDLE_SHARE = 0.1  # of a core
 
 tight = threading.Event()  # set from passing ROOMY_BYTES until idle below it; batches are smaller meanwhile

@@ -50,7 +50,7 @@ def _batches(pipeline: Pipeline, events: Events) -> Iterator[Frames]:
     why = ""
     for _ in pipeline.batches(blocks_of(events, pipeline.settings)):
         for dead in pipeline.correct.label({}, {}):
-            why = why or f"; the first was refused as {orjson.loads(dead.lines.splitlines()[0])['reason']!r}"
+            why = why or f"; the first was refused as {orjson.loads(bytes(dead.lines).splitlines()[0])['reason']!r}"
         blocks = [block for block in pipeline.correct.hand_over() if block.frame.height]
         yield {block.kind: stack([same.frame for same in blocks if same.kind == block.kind]) for block in blocks}
     if not pipeline.correct.sent:

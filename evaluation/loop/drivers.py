@@ -54,7 +54,7 @@ class Product:
             self._stage.receive([Block(kind, frame) for kind, frame in frames.items()])
         learner = self._stage.learner
         for records in self._stage.scores(learner.items.live(), learner.users.live()):
-            self._store.apply(zip(records.keys, records.lines.splitlines(), strict=True))
+            self._store.apply(zip(records.keys, bytes(records.lines).splitlines(), strict=True))
 
 
 class BiasedMF:

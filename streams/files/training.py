@@ -111,7 +111,7 @@ def _tables(batch: Batch, parameters: dict[str, Parameters]) -> Iterator[tuple[s
     }
     for kind, forecast in batch.forecasts.items():
         (records,) = labels_of(alone[kind])
-        labels = pl.read_ndjson(records.lines, schema=SCHEMAS[kind])
+        labels = pl.read_ndjson(bytes(records.lines), schema=SCHEMAS[kind])
         if lists := alone[kind].lists:
             labels = _by_slot(labels, lists, parameters)
         yield kind, labels.with_columns(**forecast.scores).fill_nan(None)
