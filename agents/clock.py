@@ -72,6 +72,12 @@ class Clock:
         """While the sources stand exactly here no more plays are expected for the lists up to `through`, or for any."""
         self._notes["end"] = {"positions": positions, "through": through}
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether `route` or a backfill is known to have more to send."""
+        backfilling = not self._notes.get("history", {"complete": True})["complete"]
+        return backfilling or any(source.backlog and source.checked for source in self._sources.values())
+
     def horizon(self) -> Horizon:
         if (history := self._notes.get("history")) and not history["complete"]:
             return Horizon(history["take"] - self._settings.grace_s * 1000, history["join"], math.inf, math.inf)

@@ -27,11 +27,16 @@ from unskew.schemas.settings import Settings
 Frames = dict[str, pl.DataFrame]
 
 COUNTED_AS = {"impressions": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlists"}
+SETTLED = 50_000  # events of one kind
 
 
 def batch_size(so_far: int, partitions: int = 1) -> int:
-    """For one kind of event: small at first, while each batch changes the estimates that correct the next."""
-    return min(max(so_far // 4, 500 // partitions), 40_000)
+    """For one kind of event: small at first, while each batch changes the estimates that correct the next.
+
+    Once they have settled, a partition may take a quarter of what the whole service has seen, up to its own share.
+    """
+    settled = min(so_far * partitions // 4, so_far) if so_far * partitions > SETTLED else 0
+    return min(max(settled, so_far // 4, 500 // partitions), 40_000)
 
 
 def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
@@ -59,7 +64,7 @@ class Correct:
         self._waiting = {kind: Backlog(kind, table, state.notes) for kind in ("plays", "ratings", "playlists")}
         self._durations = state.table("durations", settings.memory.items, math.inf)
         self._outbox: list[Block] = []
-        self._reported: Counter[str] = Counter(self.counts)
+        self._reported = Counter(self.counts), False
 
     @property
     def sent(self) -> int:
@@ -116,12 +121,13 @@ class Correct:
         """The labels of what was taken, and the dead letters since the last call."""
         return corrected_labels(frames, parameters) + self._gate.dead_letters()
 
-    def hand_over(self) -> list[Block]:
-        """What `learn` has yet to hear of, ending with a report."""
+    def hand_over(self, unread: bool = False) -> list[Block]:
+        """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
         blocks, self._outbox = self._outbox, []
-        if blocks or self.counts != self._reported:
-            self._reported = Counter(self.counts)
-            blocks.append(Block("report", note=self._report()))
+        behind = unread or self._clock.is_behind or self.has_work
+        if blocks or (self.counts, behind) != self._reported:
+            self._reported = Counter(self.counts), behind
+            blocks.append(Block("report", note=self._report() | {"behind": behind}))
         return blocks
 
     def save(self) -> Changes:

@@ -52,6 +52,11 @@ class Learn:
         return {partition: report["counts"] for partition, report in self._reports.items()}
 
     @property
+    def expects_more(self) -> bool:
+        """Whether a partition has said that it is working through a backlog."""
+        return any(report.get("behind") for report in self._reports.values())
+
+    @property
     def unpublished(self) -> int:
         """Records that the next checkpoint must publish."""
         return int(np.count_nonzero(self.learner.users.changed)) + len(self._tombstones)

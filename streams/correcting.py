@@ -9,9 +9,9 @@ from faust.types import TP
 
 from unskew.agents.correct import Correct
 from unskew.streams.checkpoint import Checkpoint
-from unskew.streams.feed import HEARTBEAT_S, Fetch
+from unskew.streams.feed import BACKLOG_BYTES, HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
-from unskew.streams.runner import BACKLOG_BYTES, GATHERED_BYTES, TICK_S, Runner, blocks_in
+from unskew.streams.runner import GATHERED_BYTES, TICK_S, Runner, blocks_in
 
 
 class Correcting(Runner):
@@ -35,12 +35,13 @@ class Correcting(Runner):
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
-        fetch = fetches.get(self._tp)
-        async with self._room if self.paused or (fetch and fetch.size > BACKLOG_BYTES) else contextlib.nullcontext():
-            if outbox := await self.compute(lambda: self._step(fetch)):
+        fetch = fetches.get(self._tp, Fetch([]))
+        async with self._room if self.feed.paused or fetch.size > BACKLOG_BYTES else contextlib.nullcontext():
+            unread = bool(fetch.lag) or self.feed.has_backlog
+            if outbox := await self.compute(lambda: self._step(fetch, unread)):
                 await self._checkpoint.commit(outbox)
-        self.paused = self._correct.has_work
-        if not self.paused:
+        self.feed.paused = self._correct.has_work
+        if not self.feed.paused:
             return 10 * HEARTBEAT_S
         return 0 if self._may_take() else TICK_S / 4
 
@@ -55,7 +56,7 @@ class Correcting(Runner):
     def _may_take(self) -> bool:
         return not self._correct.is_ahead_of(self.context.follower.learned.get(str(self._tp.partition), {}))
 
-    def _step(self, fetch: Fetch | None) -> Outbox:
+    def _step(self, fetch: Fetch, unread: bool) -> Outbox:
         correct, checkpoint, blocks = self._correct, self._checkpoint, blocks_in(fetch)
         correct.state.advance(time.time())
         for block in blocks:
@@ -63,7 +64,7 @@ class Correcting(Runner):
         frames, outbox = correct.take() if self._may_take() else {}, checkpoint.outbox()
         for records in correct.label(frames, self.context.follower.parameters):
             outbox.add_records(records, self._tp.partition)
-        outbox.add_blocks("lessons", 0, correct.hand_over())
+        outbox.add_blocks("lessons", 0, correct.hand_over(unread))
         self.count(sum(map(len, frames.values())))
         # A tick that only moved the clock needs no checkpoint: after a crash, its blocks are simply read again.
         news = any(block.kind != "progress" for block in blocks)

@@ -10,6 +10,7 @@ from unskew.streams.fetched import Batch, Fetched, records_in
 
 HEARTBEAT_S = 1.0
 OFFER_AGAIN_S = 5.0
+BACKLOG_BYTES = 1 << 20  # so much waiting in one partition is no passing burst
 
 
 class Fetch(NamedTuple):
@@ -71,6 +72,10 @@ class Feed:
             return HEARTBEAT_S
         return 0 if self._has_records() else max(0, self.due_at - time.monotonic())
 
+    @property
+    def has_backlog(self) -> bool:
+        return any(fetch.lag or fetch.size > BACKLOG_BYTES for fetch in self._gathered.values())
+
     def offer(self, fetches: dict[TP, Fetch]) -> "Poll | None":
         """The poll to deliver, if these fetches or the time call for one."""
         now, gathered, taken = time.monotonic(), self._gathered, frozenset() if self.paused else self.partitions
@@ -90,8 +95,8 @@ class Feed:
         self._offered = None
         return True
 
-    def ask(self, within: float, paused: bool) -> None:
-        self._hungry, self.paused, self.due_at = True, paused, time.monotonic() + within
+    def ask(self, within: float) -> None:
+        self._hungry, self.due_at = True, time.monotonic() + within
 
     def _has_records(self) -> bool:
         """Not while more of them are on their way, and there is room."""

@@ -31,7 +31,7 @@ logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust's classes narrate
 
 FETCH_BYTES = 12 << 20
 POLL_RECORDS = 80_000  # a poll takes no further partition after so many
-BUSY_WAIT_MS, IDLE_WAIT_MS = 25, 400  # how long the broker holds a fetch that finds nothing
+BUSY_WAIT_MS, IDLE_WAIT_MS = 40, 400  # how long the broker holds a fetch that finds nothing
 DRAIN_S = 0.012  # the next fetch waits for records to be taken, or it would go without their partition and be held
 
 
@@ -100,6 +100,7 @@ class Thread(driver.AIOKafkaConsumerThread):
         assignment = subscriptions.subscription.assignment
         busy = time.monotonic() < self._busy_until
         fetcher._prefetch_backoff, fetcher._fetch_max_wait_ms = DRAIN_S, BUSY_WAIT_MS if busy else IDLE_WAIT_MS
+        fetcher._fetch_min_bytes = (1 << 20) if busy else 1
         with subscriptions.fetch_context():
             if timeout and not partitions & fetcher._records.keys():
                 waits = fetcher._create_fetch_waiter(), asyncio.ensure_future(self._wake.wait())

@@ -18,8 +18,7 @@ PUBLISH_S = 1.0  # the least time between two records for one key
 RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
 LONGEST_WAIT_S = 15
-BACKLOG_S = 3  # how long a backlog takes to get here from where it was last seen
-LULL_S = 0.2  # with no lesson, after which it is over
+LULL_S = 2  # with no lesson, after which a backlog is taken to have stalled
 MOST_UNPUBLISHED = 130_000  # users, which bounds a checkpoint's memory
 PART_BYTES = 8 << 20
 STATUS_S = 5
@@ -43,10 +42,11 @@ class Learning(Runner):
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
-        if await self.compute(lambda: self._step(fetches.get(self._tp))):
+        fetch = fetches.get(self._tp, Fetch([]))
+        if await self.compute(lambda: self._step(fetch)):
             self._unsaved, self._lessons_at = True, time.monotonic()
             await self._announce()
-        hurried = self._is_hurried()
+        hurried = self._is_hurried(fetch)
         if self._is_due(hurried):
             await self._publish(hurried)
         if time.monotonic() - self._status_at > STATUS_S:
@@ -66,7 +66,7 @@ class Learning(Runner):
         table = self._checkpoint.open(self.context.app.db(self.stage, 0))
         self._learn = Learn(table, self.settings, generation=int(time.time() * 1000))
 
-    def _step(self, fetch: Fetch | None) -> bool:
+    def _step(self, fetch: Fetch) -> bool:
         """Returns whether anything came."""
         self._learn.state.advance(time.time())
         self._learn.receive(blocks := blocks_in(fetch))
@@ -74,11 +74,10 @@ class Learning(Runner):
         self.count(sum(block.frame.height for block in blocks))
         return bool(blocks)
 
-    def _is_hurried(self) -> bool:
+    def _is_hurried(self, fetch: Fetch) -> bool:
         """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
-        health, now = self.context.health, time.monotonic()
-        coming = any(health.lag.values()) or now - self._lessons_at < LULL_S
-        return coming and now - health.behind_at < BACKLOG_S
+        coming = self._learn.expects_more and time.monotonic() - self._lessons_at < LULL_S
+        return coming or bool(fetch.lag) or self.feed.has_backlog
 
     def _is_due(self, hurried: bool) -> bool:
         waited, unpublished = time.monotonic() - self._checkpoint.saved_at, self._learn.unpublished

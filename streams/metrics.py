@@ -1,6 +1,5 @@
 """The Prometheus metrics. They are computed when scraped, so they cost the stream nothing."""
 
-import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +19,6 @@ class Health:
 
     ready: bool = False
     beat: float = field(default_factory=time.monotonic)
-    behind_at: float = -math.inf  # when a stage last had a backlog
     cpu_s: dict[str, float] = field(default_factory=dict)
     events: dict[str, int] = field(default_factory=dict)
     lag: dict[tuple[str, int], int] = field(default_factory=dict)

@@ -28,7 +28,6 @@ Result = TypeVar("Result")
 
 TICK_S = 0.1  # a stage that keeps up gathers records for this long
 GATHERED_BYTES = 4 << 20
-BACKLOG_BYTES = 1 << 20  # a fetch this large that leaves records behind is no passing burst
 
 
 @dataclass
@@ -58,7 +57,6 @@ class Runner:
         self.context, self.settings = context, context.settings
         self.feed = Feed(partitions)
         self.positions: dict[TP, int] = {}
-        self.paused = False
         self._committed: dict[TP, int] = {}
         self._committed_at = 0.0
         self._ticking, self._closed = asyncio.Lock(), False
@@ -99,7 +97,7 @@ class Runner:
         if within and not behind:
             await asyncio.sleep(started + TICK_S - time.monotonic())
         self.feed.ahead = self.gathered_bytes() // (2 if tight.is_set() else 1)
-        self.feed.ask(within, self.paused)
+        self.feed.ask(within)
         self.context.app.consumer.wake()
 
     async def close(self, finish: bool = False) -> None:
@@ -139,8 +137,6 @@ class Runner:
             if fetch.start is not None and fetch.start < (reached := self.positions[tp]):
                 raise Superseded(f"{tp.topic} partition {tp.partition} went back from {reached} to {fetch.start}")
             self.context.health.lag[tp] = fetch.lag or 0
-            if fetch.lag and fetch.size > BACKLOG_BYTES:
-                self.context.health.behind_at = time.monotonic()
 
     def advance(self, fetches: dict[TP, Fetch]) -> None:
         self.positions.update((tp, fetch.position) for tp, fetch in fetches.items() if fetch.position is not None)
@@ -159,5 +155,5 @@ class Runner:
             self._committed |= moved
 
 
-def blocks_in(fetch: Fetch | None) -> list[Block]:
-    return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch and fetch.batches else []
+def blocks_in(fetch: Fetch) -> list[Block]:
+    return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch.batches else []
