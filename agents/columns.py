@@ -3,17 +3,21 @@
 Arrays become one piece of text or bytes for each event, which is far cheaper to build and to move than a nested column.
 """
 
+import contextlib
 import math
 from array import array
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import orjson
 import polars as pl
 from msgspec.structs import astuple
 
+from unskew.estimators.arrays import Floats
 from unskew.estimators.keys import SEPARATOR
 from unskew.estimators.lessons import SUMMARY_FIELDS
 from unskew.schemas.events import EVENTS, Event, Summary
@@ -23,10 +27,56 @@ ORIGINS = ("all", "similar")
 
 
 class Codec(NamedTuple):
-    dtype: type[pl.DataType]
-    pack: Callable[[Any], Any]
+    """A chunk's values, None among them, become one piece. So they are freed while they are still in the cache."""
+
+    piece: Callable[[Sequence[Any]], Any]
+    series: Callable[[list[Any]], pl.Series]
     unpack: Callable[[Any], Any] = lambda value: value
-    shortcut: Callable[[Sequence[Any]], Sequence[Any]] | None = None  # for many at once, or TypeError
+
+
+def _text(spell: Callable[[Any], str], unpack: Callable[[Any], Any] = lambda text: text) -> Codec:
+    """Empty text stands for no value."""
+
+    def piece(values: Sequence[Any]) -> str:
+        with contextlib.suppress(TypeError):
+            return SEPARATOR.join(values)
+        return SEPARATOR.join(["" if value is None else spell(value) for value in values])
+
+    return Codec(piece, partial(_split, SEPARATOR), unpack)
+
+
+def _split(separator: str, pieces: list[str]) -> pl.Series:
+    texts = pl.Series([separator.join(pieces)]).str.split(separator).explode()
+    return texts.set(empty, None) if (empty := texts == "").any() else texts
+
+
+def _lists_of_ids(lists: Sequence[list[Any]]) -> str:
+    """No id is empty, so two separators can end a list."""
+    with contextlib.suppress(TypeError):
+        return (2 * SEPARATOR).join(map(SEPARATOR.join, lists))
+    if '"' not in (numbers := msgspec.json.encode(lists).decode()):
+        return numbers[2:-2].replace("],[", ",,").replace(",", SEPARATOR)
+    return (2 * SEPARATOR).join([SEPARATOR.join(map(str, ids)) for ids in lists])
+
+
+def _numbers(dtype: type[pl.DataType]) -> Codec:
+    def series(pieces: list[Floats]) -> pl.Series:
+        values = np.concatenate(pieces)
+        return pl.Series(np.rint(values) if dtype.is_integer() else values, nan_to_null=True).cast(dtype)
+
+    return Codec(lambda values: np.array(values, np.float64), series)
+
+
+def _each(dtype: type[pl.DataType], pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> Codec:
+    return Codec(
+        lambda values: [None if value is None else pack(value) for value in values],
+        lambda pieces: pl.Series(list(chain.from_iterable(pieces)), dtype=dtype),
+        unpack,
+    )
+
+
+def _names_in(text: str) -> list[str]:
+    return text.split(SEPARATOR)
 
 
 def _pack_summaries(summaries: list[Summary | None]) -> bytes:
@@ -49,56 +99,55 @@ def _unpack_summaries(packed: bytes) -> list[dict[str, Any]]:
     ]
 
 
-TEXT = Codec(pl.String, lambda value: str(value) or None, shortcut=lambda values: _all_text(values))
-NAMES = Codec(
-    pl.String,
-    lambda names: SEPARATOR.join(map(str, names)),
-    lambda text: text.split(SEPARATOR),
-    lambda values: list(map(SEPARATOR.join, values)),
-)
-JSON = Codec(pl.String, lambda value: orjson.dumps(value).decode() if value else None, orjson.loads)
-SLOTS = Codec(pl.Int16, int)
-MILLISECONDS = Codec(pl.Int64, round, shortcut=lambda values: list(map(round, values)))
+TEXT = _text(str)
+NAMES = _each(pl.String, lambda names: SEPARATOR.join(map(str, names)), _names_in)
+JSON = _text(lambda value: orjson.dumps(value).decode() if value else "", orjson.loads)
 CODECS = {
-    **dict.fromkeys(("item_ids", "categories", "tags", "flags"), NAMES),
+    **dict.fromkeys(("categories", "tags", "flags"), NAMES),
     **dict.fromkeys(("shuffled", "attributes"), JSON),
-    **dict.fromkeys(("first_slot", "seen_slots"), SLOTS),
-    **dict.fromkeys(("played_ms", "duration_ms"), MILLISECONDS),
-    "rating": Codec(pl.Float64, float, shortcut=list),
-    "ranker_scores": Codec(pl.Binary, lambda scores: array("f", scores).tobytes(), lambda b: np.frombuffer(b, "f4")),
-    "summaries": Codec(pl.Binary, _pack_summaries, _unpack_summaries),
-    "summary": Codec(pl.Binary, lambda one: _pack_summaries([one]), lambda packed: _unpack_summaries(packed)[0]),
+    **dict.fromkeys(("first_slot", "seen_slots", "length"), _numbers(pl.Int16)),
+    **dict.fromkeys(("played_ms", "duration_ms"), _numbers(pl.Int64)),
+    "rating": _numbers(pl.Float64),
+    "item_ids": Codec(_lists_of_ids, partial(_split, 2 * SEPARATOR), _names_in),
+    "ranker_scores": _each(pl.Binary, lambda scores: array("f", scores).tobytes(), lambda b: np.frombuffer(b, "f4")),
+    "summaries": _each(pl.Binary, _pack_summaries, _unpack_summaries),
+    "summary": _each(pl.Binary, lambda one: _pack_summaries([one]), lambda packed: _unpack_summaries(packed)[0]),
 }
 
 
 class Columns:
-    """Gathers events into a column for each field that any of them has. The timestamps stay as they were written."""
+    """Gathers events into a column for each field that any of them has. A list also gets its `length`."""
 
     def __init__(self, kind: str) -> None:
-        self.stamps: list[Any] = []
         self._fields = EVENTS[kind].__struct_fields__
-        self._packed: dict[str, list[Any]] = {field: [] for field in self._fields if field in DEFAULTS}
-        self._lengths: list[int] = []
+        self._pieces: dict[str, list[Any]] = {}
+        self._height = 0
 
-    def add(self, events: list[Event]) -> None:
-        before = len(self.stamps)
-        for field, values in zip(self._fields, zip(*map(astuple, events), strict=True), strict=False):
-            if field == "timestamp":
-                self.stamps += values
+    def add(self, events: list[Event]) -> Sequence[Any]:
+        """Returns their timestamps, as they were written."""
+        if not events:
+            return []
+        fields: dict[str, Sequence[Any]] = dict(zip(self._fields, zip(*map(astuple, events), strict=True), strict=True))
+        stamps = fields.pop("timestamp")
+        if "item_ids" in fields:
+            fields["length"] = list(map(len, fields["item_ids"]))
+        for field, values in fields.items():
+            piece = CODECS.get(field, TEXT).piece
+            if field in self._pieces:
+                self._pieces[field].append(piece(values))
             elif values[0] is not None or values.count(None) < len(values):
-                packed = self._packed.setdefault(field, [])
-                packed += [None] * (before - len(packed))
-                packed += _pack_all(values, CODECS.get(field, TEXT))
-                if field == "item_ids":
-                    self._lengths += map(len, values)
+                self._pieces[field] = [piece(some) for some in ([None] * self._height, values) if some]
+        self._height += len(events)
+        return stamps
 
     def series(self) -> dict[str, pl.Series]:
-        columns = {"length": pl.Series(self._lengths, dtype=pl.Int16)} if self._lengths else {}
-        for field in filter(self._packed.__contains__, self._fields):
-            column = pl.Series(self._packed[field], dtype=CODECS.get(field, TEXT).dtype)
-            if missing := len(self.stamps) - len(column):
-                column = column.extend_constant(DEFAULTS.get(field), missing)
-            columns[field] = column.fill_null(DEFAULTS[field]) if field in DEFAULTS and column.has_nulls() else column
+        columns = {}
+        for field in ("length", *self._fields):
+            if field in self._pieces:
+                column = CODECS.get(field, TEXT).series(self._pieces[field])
+                columns[field] = column.fill_null(DEFAULTS[field]) if field in DEFAULTS else column
+            elif field in DEFAULTS:
+                columns[field] = pl.repeat(DEFAULTS[field], self._height, eager=True)
         return columns
 
 
@@ -107,18 +156,3 @@ def payload_of(kind: str, row: dict[str, Any]) -> bytes:
     fields = (field for field in EVENTS[kind].__struct_fields__ if row.get(field) is not None)
     event = {field: CODECS.get(field, TEXT).unpack(row[field]) for field in fields}
     return orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _pack_all(values: Sequence[Any], codec: Codec) -> Sequence[Any]:
-    if codec.shortcut:
-        try:
-            return codec.shortcut(values)
-        except TypeError:
-            pass
-    return [None if value is None else codec.pack(value) for value in values]
-
-
-def _all_text(values: Sequence[Any]) -> Sequence[str]:
-    if not (all(values) and "".join(values)):
-        raise TypeError("empty text stands for no value")
-    return values

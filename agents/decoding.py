@@ -1,8 +1,9 @@
 """JSON payloads to columns. Every event is validated here, once, wherever it came from."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,7 +18,7 @@ from unskew.estimators.arrays import Floats
 from unskew.estimators.keys import SEPARATOR
 from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event
 
-DECODERS = {kind: msgspec.json.Decoder(event) for kind, event in EVENTS.items()}
+DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(event) for kind, event in EVENTS.items()}
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 CHUNK = 512  # events; so few stay in the processor's cache from parsing until they are freed, which halves the cost
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of early 1970
@@ -29,24 +30,25 @@ def decode(kind: str, payloads: Pieces, latest_ms: float) -> tuple[pl.DataFrame,
     An event may be dated no later than `latest_ms`.
     """
     lines, columns, rejects = lines_of(Parts.of(payloads)), Columns(kind), dict[int, Reject]()
-    findings = screen(lines).tobytes()
+    findings, by_chunk = screen(lines).tobytes(), [np.zeros(0)]
     for start in range(0, len(lines), CHUNK):
         chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
-        events = _all_at_once(kind, chunk) if found.count(PLAIN) == len(found) else None
-        columns.add(events or list(_one_by_one(kind, enumerate(zip(chunk, found, strict=True), start), rejects)))
+        stamps = columns.add(_all_at_once(kind, chunk, found) or list(_one_by_one(kind, chunk, found, start, rejects)))
+        by_chunk.append(_milliseconds([stamp or 0 for stamp in stamps] if kind == "items" else stamps))
 
-    rows = np.delete(np.arange(len(payloads)), list(rejects))
-    stamps = [stamp or 0 for stamp in columns.stamps] if kind == "items" else columns.stamps
-    times = _milliseconds(stamps)
+    rows, times = np.delete(np.arange(len(payloads)), list(rejects)), np.concatenate(by_chunk)
     plausible = (times >= 0) & (times <= latest_ms) & ((times < EPOCH_SECONDS[0]) | (times >= EPOCH_SECONDS[1]))
-    rejects |= {int(rows[at]): _wrong_time(stamps[at], times[at], latest_ms) for at in np.flatnonzero(~plausible)}
+    for row, time in zip(rows[~plausible].tolist(), times[~plausible], strict=True):
+        rejects[row] = _wrong_time(DECODERS[kind].decode(lines[row] or b"").timestamp, time, latest_ms)
     frame = pl.DataFrame({"timestamp": np.where(plausible, times, 0).astype(np.int64), **columns.series()})
     frame = frame if plausible.all() else frame.filter(plausible)
     return (identify(kind, frame) if frame.height else frame).with_columns(row=rows[plausible]), rejects
 
 
-def _all_at_once(kind: str, lines: Parts) -> list[Event] | None:
+def _all_at_once(kind: str, lines: Parts, findings: bytes) -> list[Event] | None:
     """No JSON value can span two lines that `screen` has passed, so if the count is right each holds just one."""
+    if findings.count(PLAIN) < len(findings):
+        return None
     try:
         events = DECODERS[kind].decode_lines(lines.data.data[lines.starts[0] : lines.starts[-1] + lines.sizes[-1]])
     except UNREADABLE:
@@ -54,11 +56,9 @@ def _all_at_once(kind: str, lines: Parts) -> list[Event] | None:
     return events if len(events) == len(lines) else None
 
 
-def _one_by_one(
-    kind: str, payloads: Iterable[tuple[int, tuple[bytes | None, int]]], rejects: dict[int, Reject]
-) -> Iterator[Event]:
+def _one_by_one(kind: str, lines: Parts, findings: bytes, start: int, rejects: dict[int, Reject]) -> Iterator[Event]:
     """The valid events of a chunk that may hold others, whose rejects are added."""
-    for row, (payload, finding) in payloads:
+    for row, (payload, finding) in enumerate(zip(lines, findings, strict=True), start):
         event = _checked(kind, payload or b"", finding)
         if isinstance(event, Reject):
             rejects[row] = event
@@ -78,7 +78,7 @@ def _checked(kind: str, payload: bytes, finding: int) -> Event | Reject:
     return (_unfit_id(event) if finding else None) or event
 
 
-def _milliseconds(stamps: list[float | str]) -> Floats:
+def _milliseconds(stamps: Sequence[float | str]) -> Floats:
     """NaN where a timestamp is neither a number nor ISO 8601. A time without a zone is in UTC."""
     with contextlib.suppress(ValueError):
         return np.array(stamps, np.float64)

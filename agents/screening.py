@@ -50,10 +50,12 @@ def _depth(payload: np.ndarray) -> int:
 
 @compiled
 def _is_in_braces(payload: np.ndarray) -> bool:
-    last = len(payload) - 1
-    while last > 0 and payload[last] <= SPACE:
+    first, last = 0, len(payload) - 1
+    while first < last and payload[first] <= SPACE:
+        first += 1
+    while first < last and payload[last] <= SPACE:
         last -= 1
-    return bool(last > 0 and payload[0] == OPENING and payload[last] == CLOSING)
+    return bool(first < last and payload[first] == OPENING and payload[last] == CLOSING)
 
 
 @compiled

@@ -31,7 +31,7 @@ logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust's classes narrate
 
 FETCH_BYTES = 12 << 20
 POLL_RECORDS = 80_000  # a poll takes no further partition after so many
-BUSY_WAIT_MS, IDLE_WAIT_MS = 40, 400  # how long the broker holds a fetch that finds nothing
+BUSY_HOLD, IDLE_HOLD = (40, 1 << 20), (400, 1)  # the broker holds a fetch this many ms, or until it has these bytes
 DRAIN_S = 0.012  # the next fetch waits for records to be taken, or it would go without their partition and be held
 
 
@@ -63,7 +63,8 @@ class Thread(driver.AIOKafkaConsumerThread):
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         """Each request of the restore that follows would queue behind an idle fetch."""
-        self._busy_until, self._ensure_consumer()._fetcher._fetch_max_wait_ms = time.monotonic() + 3, BUSY_WAIT_MS
+        self._busy_until = time.monotonic() + 3
+        self._ensure_consumer()._fetcher._fetch_max_wait_ms, _ = BUSY_HOLD
         await super().on_partitions_revoked(revoked)
 
     async def _fetch_records(
@@ -99,8 +100,8 @@ class Thread(driver.AIOKafkaConsumerThread):
             fetcher.error_future.result()
         assignment = subscriptions.subscription.assignment
         busy = time.monotonic() < self._busy_until
-        fetcher._prefetch_backoff, fetcher._fetch_max_wait_ms = DRAIN_S, BUSY_WAIT_MS if busy else IDLE_WAIT_MS
-        fetcher._fetch_min_bytes = (1 << 20) if busy else 1
+        fetcher._prefetch_backoff = DRAIN_S
+        fetcher._fetch_max_wait_ms, fetcher._fetch_min_bytes = BUSY_HOLD if busy else IDLE_HOLD
         with subscriptions.fetch_context():
             if timeout and not partitions & fetcher._records.keys():
                 waits = fetcher._create_fetch_waiter(), asyncio.ensure_future(self._wake.wait())
