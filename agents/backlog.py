@@ -99,11 +99,11 @@ class Backlog:
         by_time = self._by == "timestamp"
         return (self._rest(run) for run in self._runs if not by_time or (run.first <= end and run.last >= start))
 
-    def fit(self, most: int) -> int:
+    def fit(self, most: int, room: float) -> int:
         """As many rows, or fewer if these are so wide that a batch would take too much memory."""
         earliest = sorted(self._runs, key=lambda run: run.first)[:RUNS_IN_MEMORY]
         width = sum(run.size for run in earliest) / sum(run.height for run in earliest) if earliest else 1
-        return max(1, min(most, int(BATCH_BYTES / width)))
+        return max(1, min(most, int(room * BATCH_BYTES / width)))
 
     def about(self, until: float) -> float:
         """Roughly how many rows come before `until`, without reading any."""

@@ -97,12 +97,12 @@ class Correct:
                 self._clock.moved()
             self._accept(block.kind, events, block.note["arrived"])
 
-    def take(self) -> Frames:
-        """The next batch of events in time order, and of the lists that close."""
+    def take(self, room: float = 1) -> Frames:
+        """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
         settings, horizon, frames = self._settings, self._clock.horizon(), {}
         most = {kind: batch_size(self.counts[name], settings.partitions) for kind, name in COUNTED_AS.items()}
         until = horizon.take
-        lists = self._pending.close(horizon, most["impressions"], self.counts, self._gate.without_erased)
+        lists = self._pending.close(horizon, most["impressions"], room, self.counts, self._gate.without_erased)
         if lists is not None:
             frames["impressions"] = lists
             if self._pending.due(horizon):  # the other kinds keep in step with the lists
@@ -110,7 +110,7 @@ class Correct:
         self._pending.forget(horizon)
         for kind in ("playlists", "plays", "ratings"):
             waiting = self._waiting[kind]
-            if (events := waiting.pop(until, waiting.fit(most[kind]))) is not None:
+            if (events := waiting.pop(until, waiting.fit(most[kind], room))) is not None:
                 frames[kind] = self._gate.without_erased(events)
             until = min(until, waiting.first - 1)
         frames = {kind: self._complete(kind, frame.drop("id")) for kind, frame in frames.items() if frame.height}

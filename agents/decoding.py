@@ -30,7 +30,7 @@ def decode(kind: str, payloads: Pieces, latest_ms: float) -> tuple[pl.DataFrame,
     An event may be dated no later than `latest_ms`.
     """
     lines, columns, rejects = lines_of(Parts.of(payloads)), Columns(kind), dict[int, Reject]()
-    findings, by_chunk = screen(lines).tobytes(), [np.zeros(0)]
+    findings, by_chunk = screen(lines).tobytes(), [_milliseconds([])]
     for start in range(0, len(lines), CHUNK):
         chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
         stamps = columns.add(_all_at_once(kind, chunk, found) or list(_one_by_one(kind, chunk, found, start, rejects)))

@@ -54,14 +54,19 @@ class Pending:
         return admits or self._closes(horizon)
 
     def close(
-        self, horizon: Horizon, most: int, counts: Counter[str], wanted: Callable[[pl.DataFrame], pl.DataFrame]
+        self,
+        horizon: Horizon,
+        most: int,
+        room: float,
+        counts: Counter[str],
+        wanted: Callable[[pl.DataFrame], pl.DataFrame],
     ) -> pl.DataFrame | None:
         """The earliest lists whose time is up, as far as they are `wanted`, joined with their plays."""
-        if (admitted := self._fresh.pop(horizon.lists_arrived * 1000, 2 * self._fresh.fit(50_000))) is not None:
+        if (admitted := self._fresh.pop(horizon.lists_arrived * 1000, 2 * self._fresh.fit(50_000, room))) is not None:
             self._open.push(admitted.drop("arrived"))
         if not self._closes(horizon):
             return None
-        if (closing := self._open.pop(horizon.join - self._wait - 1, self._open.fit(most))) is None:
+        if (closing := self._open.pop(horizon.join - self._wait - 1, self._open.fit(most, room))) is None:
             return None
         if PART in closing.columns and (tied := self._open.pop(closing["timestamp"][-1], 1 << 30)) is not None:
             closing = stack([closing, tied])  # the rows of one list close together

@@ -40,6 +40,11 @@ class Rows:
     def __len__(self) -> int:
         return self.end - len(self._free)
 
+    @property
+    def size(self) -> int:
+        """In bytes, but for the text of long ids."""
+        return self._index.nbytes + sum(one[: self.end].nbytes for one in (self.keys, *self.columns.values()))
+
     def live(self) -> Ints:
         return np.flatnonzero(self.keys[: self.end])
 

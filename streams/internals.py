@@ -40,6 +40,9 @@ class Owner(Protocol):
 
     feeds: list[Feed]
 
+    @property
+    def room(self) -> float: ...
+
     def beat(self, restoring: bool) -> None: ...
 
     async def take_over(self) -> None: ...
@@ -76,14 +79,14 @@ class Thread(driver.AIOKafkaConsumerThread):
         self._note_records(sum(map(len, records.values())), len(records))
         return records
 
-    async def poll(self, partitions: frozenset[TP], timeout: float) -> dict[TP, Fetch]:
+    async def poll(self, partitions: frozenset[TP], timeout: float, most: float) -> dict[TP, Fetch]:
         consumer = self._ensure_consumer()
         assignment = consumer._subscription.subscription.assignment
         ready, batches, count = await self._ready(partitions, timeout), dict[TP, list[Batch]](), 0
         states = {tp: state for tp in partitions if (state := assignment.state_value(tp))}
         starts = {tp: state._position for tp, state in states.items()}
         for tp in ready:
-            if count < POLL_RECORDS:
+            if count < most:
                 batches |= await consumer._fetcher.fetched_records([tp])
                 count += sum(batch.count for batch in batches.get(tp, ()))
         self._note_records(count, len(batches))
@@ -135,7 +138,8 @@ class Consumer(driver.Consumer):
             owner.beat(restoring=bool(records))
             return records
         wanted = frozenset[TP]().union(*(feed.wanted for feed in feeds))
-        fetches = await self._thread.call_thread(self._thread.poll, wanted, min(feed.patience for feed in feeds))
+        patience = min(feed.patience for feed in feeds)
+        fetches = await self._thread.call_thread(self._thread.poll, wanted, patience, POLL_RECORDS * owner.room)
         owner.beat(restoring=False)
         polls = {min(feed.partitions): poll for feed in feeds if (poll := feed.offer(fetches))}
         return {tp: [ConsumerRecord(*tp, 0, 0, 0, None, poll, None, 0, 0, ())] for tp, poll in polls.items()}

@@ -9,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from faust.types import TP
 
 from unskew.agents.learn import Learn, encode
-from unskew.streams.checkpoint import Checkpoint
+from unskew.agents.storage import Table
 from unskew.streams.feed import HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
-from unskew.streams.runner import TICK_S, Runner, blocks_in
+from unskew.streams.runner import TICK_S
+from unskew.streams.stateful import Stateful
 
 PUBLISH_S = 1.0  # the least time between two records for one key
 RECORDS_PER_S = 5000  # of users, while the service has a backlog
@@ -24,25 +25,22 @@ PART_BYTES = 8 << 20
 STATUS_S = 5
 
 
-class Learning(Runner):
-    stage = "learn"
+class Learning(Stateful[Learn]):
+    stage, source = "learn", "lessons"
     thread = ThreadPoolExecutor(1, stage)
 
-    async def take_over(self) -> None:
-        (self._tp,) = self.feed.partitions
-        self._checkpoint = Checkpoint(self.stage, "lessons", 0, self.settings, self.context.topics)
-        self._unsaved, self._evidence_bytes = False, 0
-        self._lessons_at = self._status_at = 0.0
-        await self._checkpoint.take_over(self.context.producer)
+    def load(self, table: Table) -> Learn:
+        return Learn(table, self.settings, generation=int(time.time() * 1000))
 
     async def open(self) -> None:
-        await self.compute(self._load)
-        await self.seek({self._tp: self._checkpoint.offset})
+        await super().open()
+        self._unsaved, self._evidence_bytes = False, 0
+        self._lessons_at = self._status_at = 0.0
         await self._announce()
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
-        fetch = fetches.get(self._tp, Fetch([]))
+        fetch = fetches.get(self.tp, Fetch([]))
         if await self.compute(lambda: self._step(fetch)):
             self._unsaved, self._lessons_at = True, time.monotonic()
             await self._announce()
@@ -51,7 +49,7 @@ class Learning(Runner):
             await self._publish(hurried)
         if time.monotonic() - self._status_at > STATUS_S:
             await self._announce()
-        return TICK_S if self._unsaved or self._learn.owes_items else HEARTBEAT_S
+        return TICK_S if self._unsaved or self.agent.owes_items else HEARTBEAT_S
 
     async def finish(self) -> None:
         if self._unsaved:
@@ -59,57 +57,51 @@ class Learning(Runner):
 
     async def release(self) -> None:
         self.context.health.biases = []
-        vars(self).pop("_learn", None)
-        await self._checkpoint.close()
-
-    def _load(self) -> None:
-        table = self._checkpoint.open(self.context.app.db(self.stage, 0))
-        self._learn = Learn(table, self.settings, generation=int(time.time() * 1000))
+        await super().release()
 
     def _step(self, fetch: Fetch) -> bool:
         """Returns whether anything came."""
-        self._learn.state.advance(time.time())
-        self._learn.receive(blocks := blocks_in(fetch))
-        self._learn.outdate_items()
+        self.agent.receive(blocks := self.begin_step(fetch))
+        self.agent.outdate_items()
         self.count(sum(block.frame.height for block in blocks))
         return bool(blocks)
 
     def _is_hurried(self, fetch: Fetch) -> bool:
         """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
-        coming = self._learn.expects_more and time.monotonic() - self._lessons_at < LULL_S
+        coming = self.agent.expects_more and time.monotonic() - self._lessons_at < LULL_S
         return coming or bool(fetch.lag) or self.feed.has_backlog
 
     def _is_due(self, hurried: bool) -> bool:
-        waited, unpublished = time.monotonic() - self._checkpoint.saved_at, self._learn.unpublished
-        if not (self._unsaved or unpublished or self._learn.owes_items):
-            return self._checkpoint.is_old
+        waited, unpublished = time.monotonic() - self.checkpoint.saved_at, self.agent.unpublished
+        if not (self._unsaved or unpublished or self.agent.owes_items):
+            return self.checkpoint.is_old
         wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
-        return unpublished > MOST_UNPUBLISHED or waited > min(wait, LONGEST_WAIT_S)
+        return unpublished > MOST_UNPUBLISHED * self.context.health.room or waited > min(wait, LONGEST_WAIT_S)
 
     async def _publish(self, hurried: bool) -> None:
         """Scores go in parts, to bound memory. The table's changes go with the last part."""
-        records, finished = self._learn.publish(hurried), False
+        records, finished = self.agent.publish(hurried), False
 
         def next_part() -> Outbox:
             nonlocal finished
-            outbox, size = self._checkpoint.outbox(), 0
+            outbox, size = self.checkpoint.outbox(), 0
             for some in records:
                 outbox.add_records(some, 0)
                 if (size := size + len(some.lines)) > PART_BYTES:
                     return outbox
-            changes = self._learn.save()
+            changes = self.agent.save()
             self._evidence_bytes = sum(len(value or b"") for key, value in changes.items() if key.startswith(b"array/"))
-            self._checkpoint.prepare(outbox, changes, self.positions[self._tp])
+            self.checkpoint.prepare(outbox, changes, self.positions[self.tp])
             finished = True
             return outbox
 
         while not finished:
-            await self._checkpoint.commit(await self.compute(next_part))
+            await self.checkpoint.commit(await self.compute(next_part))
         self._unsaved = False
 
     async def _announce(self) -> None:
         """Tells every worker the parameters, and how far it may go. These need no transaction: the latest wins."""
-        learn, outbox = self._learn, self.context.outbox()
+        learn, outbox = self.agent, self.context.outbox()
         parameters = {"estimators": learn.learner.parameters, "learned": learn.learned}
         status = learn.status() | {"published_at": int(time.time() * 1000)}
         outbox.add("parameters", 0, [b"parameters", b"status"], [encode(parameters), encode(status)])

@@ -12,6 +12,10 @@ from prometheus_client.registry import Collector
 from unskew.schemas.biases import Bias
 from unskew.serving.overview import KINDS
 
+SPARE_BYTES = 520 << 20  # of 1 GiB, beside the libraries, the buffers and a margin
+BATCHES_BYTES = 320 << 20  # what the three stages hold at once when their batches are full
+LEAST_ROOM = 0.3
+
 
 @dataclass
 class Health:
@@ -22,8 +26,15 @@ class Health:
     cpu_s: dict[str, float] = field(default_factory=dict)
     events: dict[str, int] = field(default_factory=dict)
     lag: dict[tuple[str, int], int] = field(default_factory=dict)
+    table_bytes: dict[tuple[str, int], int] = field(default_factory=dict)  # by the partition that each stage reads
     status: dict[str, Any] = field(default_factory=dict)
     biases: list[Bias] = field(default_factory=list)
+
+    @property
+    def room(self) -> float:
+        """The share of their full size that batches may have, so that with the tables they stay under 1 GiB."""
+        left = SPARE_BYTES - sum(list(self.table_bytes.values()))
+        return min(max(left / BATCHES_BYTES, LEAST_ROOM), 1)
 
 
 class WorkerMetrics(Collector):

@@ -12,7 +12,6 @@ import aiokafka
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.types import TP
 
-from unskew.agents.blocks import Block
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import Superseded
 from unskew.streams.feed import HEARTBEAT_S, Feed, Fetch, Poll
@@ -20,7 +19,6 @@ from unskew.streams.internals import App
 from unskew.streams.metrics import Health
 from unskew.streams.outbox import Outbox
 from unskew.streams.parameters import Follower
-from unskew.streams.runtime import tight
 from unskew.streams.topics import Topic
 
 log = logging.getLogger("unskew")
@@ -96,7 +94,7 @@ class Runner:
                 await self._commit_positions()
         if within and not behind:
             await asyncio.sleep(started + TICK_S - time.monotonic())
-        self.feed.ahead = self.gathered_bytes() // (2 if tight.is_set() else 1)
+        self.feed.ahead = int(self.gathered_bytes() * self.context.health.room)
         self.feed.ask(within)
         self.context.app.consumer.wake()
 
@@ -153,7 +151,3 @@ class Runner:
             except (CommitFailedError, IllegalStateError):
                 return  # a rebalance: the next owner sends these again
             self._committed |= moved
-
-
-def blocks_in(fetch: Fetch) -> list[Block]:
-    return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch.batches else []

@@ -81,6 +81,10 @@ class Service:
         await self._close(finish=self._health.ready)
         await self._app.stop()
 
+    @property
+    def room(self) -> float:
+        return self._health.room
+
     def beat(self, restoring: bool) -> None:
         self._health.beat = time.monotonic()
         if restoring or self.feeds:
@@ -138,6 +142,7 @@ class Service:
         self._health.ready, self._progress_at = False, time.monotonic()
         await asyncio.gather(*(runner.close(finish) for runner in runners))
         self._health.lag.clear()
+        self._health.table_bytes.clear()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def guarded() -> None:

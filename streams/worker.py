@@ -22,7 +22,7 @@ from unskew.streams.checkpoint import BadRestore, Superseded
 from unskew.streams.logs import log_as_json
 from unskew.streams.metrics import Health
 from unskew.streams.monitor import start_monitor
-from unskew.streams.runtime import tune_runtime
+from unskew.streams.runtime import tune_interpreter
 from unskew.streams.service import Service
 from unskew.streams.topics import Topic, Unreachable, ensure_topics
 
@@ -38,7 +38,7 @@ def run_worker(settings: Settings) -> NoReturn:
 
     Trouble with the cluster passes, so then it starts again from what was committed. Anything else stops it.
     """
-    tune_runtime()
+    tune_interpreter()
     log_as_json(settings)
     folder = _free_folder(Path(settings.data_dir))
     health = Health()
