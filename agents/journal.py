@@ -1,7 +1,7 @@
 """Saves a table of rows as a log of immutable blocks, so that a checkpoint costs what changed and no more."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -48,19 +48,18 @@ class Journal:
                 homeless = 0
         self._remove_homeless()
 
-    def save(self, purge_through: int = 0) -> Changes:
+    def save(self, purge_through: int = 0) -> Iterator[Changes]:
         """Blocks up to the number `purge_through` go as soon as STEP allows."""
         rows = self._rows
         removed = np.concatenate(rows.removed) if rows.removed else np.zeros(0, np.uint64)
         rows.removed.clear()
-        changes = self._clean(int(np.count_nonzero(rows.changed[: rows.end])) + len(removed), purge_through)
+        yield self._clean(int(np.count_nonzero(rows.changed[: rows.end])) + len(removed), purge_through)
         if len(removed) and self._blocks:
-            changes |= self._append(Block("removed", pl.DataFrame({"key": removed})))
+            yield self._append(Block("removed", pl.DataFrame({"key": removed})))
         changed = np.flatnonzero(rows.changed[: rows.end])
         for start in range(0, len(changed), STEP):
-            changes |= self._append(Block("rows", self._frame(changed[start : start + STEP])), changed[start:])
+            yield self._append(Block("rows", self._frame(changed[start : start + STEP])), changed[start:])
         rows.changed[changed] = False
-        return changes
 
     def _put(self, frame: pl.DataFrame) -> None:
         rows = self._rows

@@ -139,6 +139,9 @@ class Learn:
     def save(self) -> Changes:
         return self._storage.save()
 
+    def save_in_parts(self) -> Iterator[Changes]:
+        return self._storage.save_in_parts()
+
     def _is_a_batch(self, kind: str, frames: list[pl.DataFrame]) -> bool:
         so_far = sum(counts.get(COUNTED_AS[kind], 0) for counts in self.learned.values())
         return sum(map(len, frames)) >= batch_size(so_far)

@@ -52,15 +52,18 @@ class Storage:
 
     def save(self) -> Changes:
         """What has changed since the last call. The caller must store it all, or drop this object."""
-        changes: Changes = {}
+        return {key: value for changes in self.save_in_parts() for key, value in changes.items()}
+
+    def save_in_parts(self) -> Iterator[Changes]:
+        """The same, a few megabytes at a time. No key comes twice, and the state must not change meanwhile."""
         purges = self.state.notes.get("purges", {})
         for name, rows in self.state.tables.items():
             journal = self._journal(rows)
             purge = purges.get(name, {"at": 0, "through": 0, "next": 0})
             if journal.is_small or self.state.now >= purge["at"]:
                 purge.update(at=self.state.now + PURGE_DELAY_S, through=purge["next"])
-            changes |= journal.save(purge["through"])
-        return changes | self._save_whole()
+            yield from journal.save(purge["through"])
+        yield self._save_whole()
 
     def erase(self, users: Keys) -> None:
         """Removes the users' rows now, and has the saved blocks that may hold copies of them rewritten.

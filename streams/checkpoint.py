@@ -17,6 +17,7 @@ import shutil
 import time
 import uuid
 import zlib
+from itertools import chain
 from pathlib import Path
 
 import aiokafka
@@ -65,6 +66,8 @@ class Checkpoint:
         self._producer = new_producer(settings, f"{settings.name}.{stage}.{partition}")
         self._token = uuid.uuid4().bytes
         self._changes: Changes = {}
+        self._aside: tables.Spill | None = None
+        self._is_open = False  # whether a transaction is
         self.offset, self.saved_at = 0, time.monotonic()
 
     @property
@@ -78,7 +81,7 @@ class Checkpoint:
         await fence.send()
 
     def open(self, db: rocksdict.Rdict) -> tables.RocksTable:
-        self._table = tables.RocksTable(db)
+        self._table, self._folder = tables.RocksTable(db), Path(db.path())
         if self._table.get(FENCE) != self._token:
             raise Superseded(f"another worker has taken {self._changelog} partition {self.partition}")
         self._keys = set(self._table.keys(b"")) - {FENCE, MARK, Store.offset_key}
@@ -96,21 +99,28 @@ class Checkpoint:
     def outbox(self) -> Outbox:
         return Outbox(self._producer, self._settings, self._topics, transactional=True)
 
+    def set_aside(self, outbox: Outbox, changes: Changes) -> None:
+        """Adds some of a large checkpoint's changes. They wait on disk, and the transaction stays open for the rest."""
+        self._add(outbox, changes)
+        self._aside = self._aside or tables.Spill(self._folder)
+        self._aside.add(changes)
+
     def prepare(self, outbox: Outbox, changes: Changes, offset: int) -> None:
-        """Adds the table's changes to the outputs."""
-        for key, value in changes.items():
-            (self._keys.discard if value is None else self._keys.add)(key)
+        """Adds the table's changes to the outputs, or the last of them."""
+        self._add(outbox, changes)
         mark = {"source": self._topics[self._source].id, "offset": offset, "keys": self._digest(), "at": time.time()}
-        self._changes = changes | {MARK: orjson.dumps(mark)}
-        outbox.add(self._changelog, self.partition, list(self._changes), list(self._changes.values()))
-        self.offset = offset
+        self._changes, self.offset = changes | {MARK: orjson.dumps(mark)}, offset
+        outbox.add(self._changelog, self.partition, [MARK], [self._changes[MARK]])
 
     async def commit(self, outbox: Outbox) -> None:
-        """Without `prepare` it commits the outputs alone, which suits only those that may be published twice."""
+        """Without changes it commits the outputs alone, which suits only those that may be published twice."""
         async with asyncio.timeout(2 * SEND_TIMEOUT_S):
-            await self._producer.begin_transaction()
+            if not self._is_open:
+                await self._producer.begin_transaction()
             written = await outbox.send()
-            await self._producer.commit_transaction()
+            self._is_open = self._aside is not None and not self._changes
+            if not self._is_open:
+                await self._producer.commit_transaction()
         if self._changes:
             await asyncio.to_thread(self._write_locally, written[self._settings.topic(self._changelog), self.partition])
             self.saved_at = time.monotonic()
@@ -119,17 +129,23 @@ class Checkpoint:
         vars(self).pop("_table", None)  # RocksDB holds its lock for as long as anything refers to it
         await self._producer.stop()
 
+    def _add(self, outbox: Outbox, changes: Changes) -> None:
+        for key, value in changes.items():
+            (self._keys.discard if value is None else self._keys.add)(key)
+        outbox.add(self._changelog, self.partition, list(changes), list(changes.values()))
+
     def _write_locally(self, changelog_offset: int) -> None:
         """In small batches, since RocksDB copies each. The offset goes last, so a restore ends a partial write."""
         batch: Changes = {}
         size = 0
-        while self._changes:
-            key, value = self._changes.popitem()
+        for key, value in chain(self._aside or (), self._changes.items()):
             batch[key] = value
             if (size := size + len(value or b"")) > LOCAL_BATCH_BYTES:
                 self._table.write(batch)
                 batch, size = {}, 0
         self._table.write(batch | {Store.offset_key: b"%d" % changelog_offset})
+        self._aside = None
+        self._changes.clear()
 
     def _digest(self) -> int:
         return sum(map(zlib.crc32, self._keys))

@@ -4,10 +4,12 @@ It learns on every tick and checkpoints less often. After a crash it learns agai
 """
 
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from faust.types import TP
 
+from unskew.agents.journal import Changes
 from unskew.agents.learn import Learn, encode
 from unskew.agents.storage import Table
 from unskew.streams.feed import HEARTBEAT_S, Fetch
@@ -20,7 +22,7 @@ RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
 LONGEST_WAIT_S = 15
 LULL_S = 2  # with no lesson, after which a backlog is taken to have stalled
-MOST_UNPUBLISHED = 130_000  # users, which bounds a checkpoint's memory
+MOST_UNPUBLISHED = 500_000  # users, which bounds a transaction's time
 PART_BYTES = 8 << 20
 STATUS_S = 5
 
@@ -76,28 +78,34 @@ class Learning(Stateful[Learn]):
         if not (self._unsaved or unpublished or self.agent.owes_items):
             return self.checkpoint.is_old
         wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
-        return unpublished > MOST_UNPUBLISHED * self.context.health.room or waited > min(wait, LONGEST_WAIT_S)
+        return unpublished > MOST_UNPUBLISHED or waited > min(wait, LONGEST_WAIT_S)
 
     async def _publish(self, hurried: bool) -> None:
-        """Scores go in parts, to bound memory. The table's changes go with the last part."""
-        records, finished = self.agent.publish(hurried), False
-
-        def next_part() -> Outbox:
-            nonlocal finished
-            outbox, size = self.checkpoint.outbox(), 0
-            for some in records:
-                outbox.add_records(some, 0)
-                if (size := size + len(some.lines)) > PART_BYTES:
-                    return outbox
-            changes = self.agent.save()
-            self._evidence_bytes = sum(len(value or b"") for key, value in changes.items() if key.startswith(b"array/"))
-            self.checkpoint.prepare(outbox, changes, self.positions[self.tp])
-            finished = True
-            return outbox
-
-        while not finished:
-            await self.checkpoint.commit(await self.compute(next_part))
+        parts = self._parts(hurried)
+        while outbox := await self.compute(lambda: next(parts, None)):
+            await self.checkpoint.commit(outbox)
         self._unsaved = False
+
+    def _parts(self, hurried: bool) -> Iterator[Outbox]:
+        """The scores and then the table's changes, in parts that bound memory. Mostly there is just one."""
+        checkpoint = self.checkpoint
+        outbox, size = checkpoint.outbox(), 0
+        for records in self.agent.publish(hurried):
+            outbox.add_records(records, 0)
+            if (size := size + len(records.lines)) > PART_BYTES:
+                yield outbox
+                outbox, size = checkpoint.outbox(), 0
+        held: Changes = {}
+        self._evidence_bytes = 0
+        for changes in self.agent.save_in_parts():
+            self._evidence_bytes += size_of(changes, prefix=b"array/")
+            held |= changes
+            if size_of(held) > PART_BYTES:
+                checkpoint.set_aside(outbox, held)
+                yield outbox
+                outbox, held = checkpoint.outbox(), {}
+        checkpoint.prepare(outbox, held, self.positions[self.tp])
+        yield outbox
 
     async def _announce(self) -> None:
         """Tells every worker the parameters, and how far it may go. These need no transaction: the latest wins."""
@@ -107,3 +115,7 @@ class Learning(Stateful[Learn]):
         outbox.add("parameters", 0, [b"parameters", b"status"], [encode(parameters), encode(status)])
         self.context.health.biases, self._status_at = learn.learner.biases, time.monotonic()
         await outbox.send()
+
+
+def size_of(changes: Changes, prefix: bytes = b"") -> int:
+    return sum(len(value or b"") for key, value in changes.items() if key.startswith(prefix))

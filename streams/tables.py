@@ -1,6 +1,8 @@
 """Where a stage keeps its table: in RocksDB, or in memory."""
 
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import rocksdict
 
@@ -63,3 +65,19 @@ class MemoryTable(dict[bytes, bytes]):
                 self.pop(key, None)
             else:
                 self[key] = value
+
+
+class Spill:
+    """Changes in a file with no name, to be read back once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (it is closed once it has been read)
+        self._sizes: dict[bytes, int | None] = {}
+
+    def add(self, changes: Changes) -> None:
+        self._sizes |= {key: None if value is None else self._file.write(value) for key, value in changes.items()}
+
+    def __iter__(self) -> Iterator[tuple[bytes, bytes | None]]:
+        with self._file as file:
+            file.seek(0)
+            yield from ((key, None if size is None else file.read(size)) for key, size in self._sizes.items())
