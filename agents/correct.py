@@ -125,7 +125,7 @@ class Correct:
     def hand_over(self, unread: bool = False) -> list[Block]:
         """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
         blocks, self._outbox = self._outbox, []
-        behind = unread or self._clock.is_behind or self.has_work
+        behind = unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work
         if blocks or (self.counts, behind) != self._reported:
             self._reported = Counter(self.counts), behind
             blocks.append(Block("report", note=self._report() | {"behind": behind}))

@@ -18,6 +18,7 @@ from unskew.estimators.lessons import Lists
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
 
+MANY = 5000
 STEPS = 256  # closing reads every waiting play, so it happens only this often in a window
 
 
@@ -48,6 +49,11 @@ class Pending:
     def have_closed(self, times: Floats, received: Floats) -> Flags:
         """Whether lists with these times, received at those, have been labelled."""
         return (times < self._open.first) & (received + 1 < self._fresh.first / 1000)
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether many lists from the past will close within seconds."""
+        return len(self._fresh) > MANY
 
     def due(self, horizon: Horizon) -> bool:
         admits = len(self._fresh) > 0 and self._fresh.first <= horizon.lists_arrived * 1000
