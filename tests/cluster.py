@@ -120,7 +120,7 @@ class Service:
     def close_lists(self):
         close_open_lists(self.settings)
 
-    def records(self, role):
+    def records(self, role, raw=False):
         """Every committed (key, value) of a topic so far."""
         if role not in self._readers:
             consumer = KafkaConsumer(
@@ -136,7 +136,7 @@ class Service:
         ends = consumer.end_offsets(list(consumer.assignment()))
         while any(consumer.position(tp) < end for tp, end in ends.items()):
             for fetched in consumer.poll(50, max_records=100_000).values():
-                records += [(record.key, record.value and orjson.loads(record.value)) for record in fetched]
+                records += [(one.key, one.value if raw else one.value and orjson.loads(one.value)) for one in fetched]
         return records
 
     def values(self, role):

@@ -1,6 +1,7 @@
 import base64
 import json
 
+import msgspec
 import orjson
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 from stages import NOW, T, played, rated, run, shown
 
 from unskew.agents.columns import payload_of
-from unskew.agents.decoding import decode
+from unskew.agents.decoding import CHUNK, decode
+from unskew.agents.parts import Parts
+from unskew.agents.screening import PLAIN, SUSPECT, screen
 from unskew.schemas.events import EVENTS
 
 LATEST = NOW * 1000
@@ -95,6 +98,28 @@ def test_an_integer_id_is_its_decimal_string():
     ]
     first, second = decode("impressions", payloads, LATEST)[0].drop("row").rows()
     assert first == second
+
+
+def test_lists_of_integers_alone_are_spelt_as_mixed_ones_are():
+    lists = [[1, -20], [10**30], [0, 3, 3]]
+    events, _ = decode("impressions", [json.dumps(shown("l", items=items)).encode() for items in lists], LATEST)
+    assert [ids.split("\0") for ids in events["item_ids"]] == [list(map(str, items)) for items in lists]
+
+
+@pytest.mark.parametrize("kind", GOOD)
+def test_a_field_that_few_events_have_stays_with_those_events(kind):
+    needed = {field.name for field in msgspec.structs.fields(EVENTS[kind]) if field.required}
+    bare = json.dumps({name: value for name, value in GOOD[kind].items() if name in needed}).encode()
+    payloads = [bare] * CHUNK + [b"no"] * CHUNK + [bare, changed(kind)] + [bare] * CHUNK
+    events = decode(kind, payloads, LATEST)[0].drop("row")
+    (full,), (plain,) = (decode(kind, [payload], LATEST)[0].drop("row").to_dicts() for payload in (changed(kind), bare))
+    plain = dict.fromkeys(full) | plain
+    assert events.to_dicts() == [plain] * (CHUNK + 1) + [full] + [plain] * CHUNK
+
+
+def test_whitespace_around_an_event_does_not_make_it_suspect():
+    findings = screen(Parts.of([b" \n" + changed("plays") + b"\r\n", b"  ", b" {", b" [{}]"]))
+    assert findings.tolist() == [PLAIN, SUSPECT, SUSPECT, SUSPECT]
 
 
 def test_a_later_page_may_number_its_shuffled_slots_either_way():
