@@ -11,10 +11,7 @@ from prometheus_client.registry import Collector
 
 from unskew.schemas.biases import Bias
 from unskew.serving.overview import KINDS
-
-SPARE_BYTES = 520 << 20  # of 1 GiB, beside the libraries, the buffers and a margin
-BATCHES_BYTES = 320 << 20  # what the three stages hold at once when their batches are full
-LEAST_ROOM = 0.3
+from unskew.streams.runtime import room_beside
 
 
 @dataclass
@@ -32,9 +29,7 @@ class Health:
 
     @property
     def room(self) -> float:
-        """The share of their full size that batches may have, so that with the tables they stay under 1 GiB."""
-        left = SPARE_BYTES - sum(list(self.table_bytes.values()))
-        return min(max(left / BATCHES_BYTES, LEAST_ROOM), 1)
+        return room_beside(sum(list(self.table_bytes.values())))  # a copy, because the stages go on writing
 
 
 class WorkerMetrics(Collector):

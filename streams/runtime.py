@@ -1,4 +1,4 @@
-"""Sets up the interpreter and the allocator for a long run of large batches."""
+"""Sets up the interpreter and the allocators for a long run of large batches, and keeps those within 1 GiB."""
 
 import ctypes
 import gc
@@ -11,8 +11,16 @@ from pathlib import Path
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8  # glibc's numbers for its options
 TRIM_S = 0.5
-FULL_BYTES = 930 << 20
 IDLE_SHARE = 0.1  # of a core
+FULL_BYTES = 930 << 20
+SPARE_BYTES = 520 << 20  # for tables and batches, beside the libraries, the buffers and a margin
+BATCHES_BYTES = 320 << 20  # what the three stages hold at once when their batches are full
+LEAST_ROOM = 0.3
+
+
+def room_beside(table_bytes: int) -> float:
+    """The share of their full size that batches may have."""
+    return min(max((SPARE_BYTES - table_bytes) / BATCHES_BYTES, LEAST_ROOM), 1)
 
 
 def tune_libraries() -> None:
