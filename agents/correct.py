@@ -12,7 +12,6 @@ from unskew.agents.blocks import Block, Records
 from unskew.agents.clock import Clock
 from unskew.agents.gate import Gate
 from unskew.agents.history import History
-from unskew.agents.identity import ID_FIELDS
 from unskew.agents.journal import Changes
 from unskew.agents.labels import labels_of
 from unskew.agents.pending import Pending
@@ -115,7 +114,7 @@ class Correct:
                 frames[kind] = self._gate.without_erased(events)
             until = min(until, waiting.first - 1)
         frames = {kind: self._complete(kind, frame.drop("id")) for kind, frame in frames.items() if frame.height}
-        self._outbox += [Block(kind, frame.drop(ID_FIELDS[kind], strict=False)) for kind, frame in frames.items()]
+        self._outbox += [Block(kind, frame) for kind, frame in frames.items()]
         return frames
 
     def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
