@@ -25,18 +25,16 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 
 Frames = dict[str, pl.DataFrame]
+Learned = dict[str, dict[str, int]]  # the counts that `learn` has from each partition
 
 COUNTED_AS = {"impressions": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlists"}
-SETTLED = 50_000  # events of one kind
+LARGEST_BATCH = 40_000
+SETTLED = 50_000  # events of one kind, after which the estimates move slowly
 
 
 def batch_size(so_far: int, partitions: int = 1) -> int:
-    """For one kind of event: small at first, while each batch changes the estimates that correct the next.
-
-    Once they have settled, a partition may take a quarter of what the whole service has seen, up to its own share.
-    """
-    settled = min(so_far * partitions // 4, so_far) if so_far * partitions > SETTLED else 0
-    return min(max(settled, so_far // 4, 500 // partitions), 40_000)
+    """For one kind of event: small at first, while each batch changes the estimates that correct the next."""
+    return min(max(so_far // 4, 500 // partitions), LARGEST_BATCH)
 
 
 def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
@@ -64,16 +62,18 @@ class Correct:
         self._waiting = {kind: Backlog(kind, table, state.notes) for kind in ("plays", "ratings", "playlists")}
         self._durations = state.table("durations", settings.memory.items, math.inf)
         self._outbox: list[Block] = []
-        self._reported = Counter(self.counts), False
+        self._reported: Counter[str] = Counter(self.counts)
+        self.learned: Learned = {}  # for a driver to keep up to date, if `learn` runs apart
 
     @property
     def sent(self) -> int:
         """Events handed to `learn` so far."""
         return sum(self.counts[name] for name in COUNTED_AS.values())
 
-    def is_ahead_of(self, learned: dict[str, int]) -> bool:
-        """Whether to wait for `learn`, which has these counts from here. Else a backlog would get stale estimates."""
-        counts = ((self.counts[name], learned.get(name, 0)) for name in COUNTED_AS.values())
+    @property
+    def is_ahead(self) -> bool:
+        """Whether to wait for `learn`. Else a backlog would get stale estimates."""
+        counts = ((self.counts[name], self._learned_from_here(name)) for name in COUNTED_AS.values())
         return any(sent - done >= 2 * batch_size(2 * done, self._settings.partitions) for sent, done in counts)
 
     @property
@@ -100,7 +100,7 @@ class Correct:
     def take(self, room: float = 1) -> Frames:
         """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
         settings, horizon, frames = self._settings, self._clock.horizon(), {}
-        most = {kind: batch_size(self.counts[name], settings.partitions) for kind, name in COUNTED_AS.items()}
+        most = {kind: self._batch_size(name) for kind, name in COUNTED_AS.items()}
         until = horizon.take
         lists = self._pending.close(horizon, most["impressions"], room, self.counts, self._gate.without_erased)
         if lists is not None:
@@ -124,9 +124,12 @@ class Correct:
     def hand_over(self, unread: bool = False) -> list[Block]:
         """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
         blocks, self._outbox = self._outbox, []
-        behind = unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work
-        if blocks or (self.counts, behind) != self._reported:
-            self._reported = Counter(self.counts), behind
+        notes, behind = (
+            self.state.notes,
+            unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work,
+        )
+        if blocks or self.counts != self._reported or (notes.get("behind") and not behind):
+            self._reported, notes["behind"] = Counter(self.counts), behind
             blocks.append(Block("report", note=self._report() | {"behind": behind}))
         return blocks
 
@@ -135,6 +138,15 @@ class Correct:
         for backlog in (*self._waiting.values(), *self._pending.backlogs.values()):
             changes |= backlog.save()
         return changes | self._storage.save()
+
+    def _learned_from_here(self, name: str) -> int:
+        return self.learned.get(str(self._partition), {}).get(name, 0)
+
+    def _batch_size(self, name: str) -> int:
+        """Once the estimates have settled, it may be as large as all that they have from this partition."""
+        settled = sum(counts.get(name, 0) for counts in self.learned.values()) > SETTLED
+        usual = batch_size(self.counts[name], self._settings.partitions)
+        return max(usual, settled * min(self._learned_from_here(name), LARGEST_BATCH))
 
     def _accept(self, kind: str, events: pl.DataFrame, arrived: float) -> None:
         if kind == "items":

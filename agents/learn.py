@@ -11,7 +11,7 @@ import orjson
 import polars as pl
 
 from unskew.agents.blocks import Block, Records, objects_of, stack
-from unskew.agents.correct import COUNTED_AS, batch_size
+from unskew.agents.correct import COUNTED_AS, Learned, batch_size
 from unskew.agents.journal import Changes
 from unskew.agents.storage import Storage, Table
 from unskew.estimators.arrays import Ints
@@ -47,7 +47,7 @@ class Learn:
         self._outdated_at = 0
 
     @property
-    def learned(self) -> dict[str, dict[str, int]]:
+    def learned(self) -> Learned:
         """The counts of events so far, by the partition that sent them."""
         return {partition: report["counts"] for partition, report in self._reports.items()}
 

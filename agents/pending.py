@@ -18,7 +18,7 @@ from unskew.estimators.lessons import Lists
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
 
-MANY = 5000
+MANY = 20_000  # more lists than a producer that is always late keeps waiting
 STEPS = 256  # closing reads every waiting play, so it happens only this often in a window
 
 

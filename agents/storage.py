@@ -55,7 +55,7 @@ class Storage:
         return {key: value for changes in self.save_in_parts() for key, value in changes.items()}
 
     def save_in_parts(self) -> Iterator[Changes]:
-        """The same, a few megabytes at a time. No key comes twice, and the state must not change meanwhile."""
+        """The same, a slice of a table at a time. No key comes twice, and the state must not change meanwhile."""
         purges = self.state.notes.get("purges", {})
         for name, rows in self.state.tables.items():
             journal = self._journal(rows)

@@ -42,8 +42,11 @@ class Rows:
 
     @property
     def size(self) -> int:
-        """In bytes, but for the text of long ids."""
-        return self._index.nbytes + sum(one[: self.end].nbytes for one in (self.keys, *self.columns.values()))
+        """In bytes. Text too long for its cell is estimated from a sample."""
+        columns, step = [column[: self.end] for column in (self.keys, *self.columns.values())], 1 + self.end // 100
+        lengths = (np.strings.str_len(column[::step]) for column in columns if column.dtype == TEXT)
+        text = step * sum(int(some[some >= TEXT.itemsize].sum()) for some in lengths)
+        return self._index.nbytes + sum(column.nbytes for column in columns) + text
 
     def live(self) -> Ints:
         return np.flatnonzero(self.keys[: self.end])

@@ -6,7 +6,8 @@ On assignment:
 3. Faust restores, reading committed records only. `open` checks that it missed none.
 
 On each tick:
-4. Send the outputs and the table's changes, the source offset among them, in one transaction, and commit.
+4. Send the outputs and the table's changes, the source offset among them, in one transaction, and commit. Many
+   changes go in parts, and wait on disk meanwhile.
 5. Only then write RocksDB, and last the changelog offset. A restore repairs a crash between 4 and 5.
 
 Any failure ends the process, because the stage in memory is then ahead of what was stored.
@@ -118,7 +119,7 @@ class Checkpoint:
             if not self._is_open:
                 await self._producer.begin_transaction()
             written = await outbox.send()
-            self._is_open = self._aside is not None and not self._changes
+            self._is_open = self._aside is not None and not self._changes  # set aside, and not yet prepared
             if not self._is_open:
                 await self._producer.commit_transaction()
         if self._changes:

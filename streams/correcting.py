@@ -40,7 +40,8 @@ class Correcting(Stateful[Correct]):
         return 0 if self._may_take() else TICK_S / 4
 
     def _may_take(self) -> bool:
-        return not self.agent.is_ahead_of(self.context.follower.learned.get(str(self.tp.partition), {}))
+        self.agent.learned = self.context.follower.learned
+        return not self.agent.is_ahead
 
     def _step(self, fetch: Fetch, unread: bool) -> Outbox:
         correct, checkpoint, blocks = self.agent, self.checkpoint, self.begin_step(fetch)
@@ -51,7 +52,7 @@ class Correcting(Stateful[Correct]):
             outbox.add_records(records, self.tp.partition)
         outbox.add_blocks("lessons", 0, correct.hand_over(unread))
         self.count(sum(map(len, frames.values())))
-        # A tick that only moved the clock needs no checkpoint: after a crash, its blocks are simply read again.
+        # A tick that only moved the clock and has nothing to report needs no checkpoint: its blocks can be read again.
         news = any(block.kind != "progress" for block in blocks)
         if outbox or news or correct.holds_unsaved or checkpoint.is_old:
             checkpoint.prepare(outbox, correct.save(), self.positions[self.tp])

@@ -62,8 +62,8 @@ class Feed:
 
     @property
     def wanted(self) -> frozenset[TP]:
-        room = self.ahead or self._hungry
-        return frozenset(tp for tp in self.partitions if self._gathered.get(tp, Fetch([])).size < room)
+        most = self.ahead or self._hungry
+        return frozenset(tp for tp in self.partitions if self._gathered.get(tp, Fetch([])).size < most)
 
     @property
     def patience(self) -> float:

@@ -22,7 +22,7 @@ RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
 LONGEST_WAIT_S = 15
 LULL_S = 2  # with no lesson, after which a backlog is taken to have stalled
-MOST_UNPUBLISHED = 500_000  # users, which bounds a transaction's time
+MOST_UNPUBLISHED = 300_000  # users; their checkpoint must reach Kafka before its transaction times out
 PART_BYTES = 8 << 20
 STATUS_S = 5
 
@@ -82,7 +82,7 @@ class Learning(Stateful[Learn]):
 
     async def _publish(self, hurried: bool) -> None:
         parts = self._parts(hurried)
-        while outbox := await self.compute(lambda: next(parts, None)):
+        while (outbox := await self.compute(lambda: next(parts, None))) is not None:
             await self.checkpoint.commit(outbox)
         self._unsaved = False
 

@@ -3,6 +3,7 @@
 import aiokafka
 import orjson
 
+from unskew.agents.correct import Learned
 from unskew.estimators.estimator import Parameters
 from unskew.schemas.settings import Settings
 from unskew.streams.metrics import Health
@@ -13,7 +14,7 @@ LATEST = 20  # each announcement repeats both keys, so the last few records are 
 class Follower:
     def __init__(self, settings: Settings, health: Health) -> None:
         self.parameters: dict[str, Parameters] = {}
-        self.learned: dict[str, dict[str, int]] = {}
+        self.learned: Learned = {}
         self._health = health
         self._tp = aiokafka.TopicPartition(settings.topic("parameters"), 0)
         self._consumer = aiokafka.AIOKafkaConsumer(**settings.client_options(), fetch_max_wait_ms=5000)

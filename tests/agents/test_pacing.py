@@ -1,10 +1,11 @@
 """How much a stage takes at a time, and how `learn` knows that more is coming."""
 
+import numpy as np
 import pytest
 from stages import NOW, Stages, T, carried, rated, shown
 
 from unskew.agents.blocks import Block
-from unskew.agents.correct import batch_size
+from unskew.estimators.rows import TEXT, Rows
 from unskew.schemas.events import EVENTS
 from unskew.streams.metrics import Health
 
@@ -28,20 +29,41 @@ def test_learn_expects_more_until_the_last_batch_has_been_taken():
     assert stages.counts["ratings"] == 1200
 
 
-def test_a_backlog_further_up_is_reported_and_so_is_its_end_though_no_event_comes():
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_end_of_a_backlog_further_up_is_reported_though_no_event_comes(restarts):
     stages = Stages(partitions=1)
-    assert not expects_more(stages)
-    assert expects_more(stages, unread=True) and not expects_more(stages)
-    stages.correct[0].receive(progress(backlog=True, checked=NOW, times=[T] * 9))
-    assert expects_more(stages)
+    stages.send("ratings", [rated("a", 3)])
+    stages.reach(T + 100_000)
+    assert stages.learn.expects_more
+    if restarts:
+        stages.restart()
     stages.correct[0].receive(progress(backlog=False, checked=NOW))
-    assert not expects_more(stages)
+    assert expects_more(stages, unread=True) and not expects_more(stages)
 
 
-@pytest.mark.parametrize("partitions", [1, 4, 64])
-@pytest.mark.parametrize("seen", [4000, 48_000, 64_000, 640_000])
-def test_one_round_of_batches_never_outweighs_what_the_estimates_rest_on(partitions, seen):
-    assert partitions * batch_size(seen // partitions, partitions) <= (seen if seen > 50_000 else seen / 4)
+def test_a_partition_with_no_events_reports_no_backlog():
+    assert Stages(partitions=1).correct[0].hand_over(unread=True) == []
+
+
+@pytest.mark.parametrize(("elsewhere", "most"), [(0, 2500), (60_000, 3000)])
+def test_a_partition_labels_only_so_much_more_than_has_been_learnt_from_it(elsewhere, most):
+    stages = Stages(partitions=4)
+    stages.send("ratings", [rated("a", 3, at) for at in range(5000)])
+    for number, correct in enumerate(stages.correct):
+        correct.receive(progress(backlog=False, checked=NOW))
+        correct.learned = {str(number): {"ratings": 1000}, "other": {"ratings": elsewhere}}
+        while correct.has_work and not correct.is_ahead:
+            correct.take()
+    assert 2000 <= max(correct.sent for correct in stages.correct) <= most
+
+
+def test_long_ids_count_towards_a_tables_size():
+    rows, sizes = Rows("users"), []
+    places = rows.touch(np.arange(1, 10_001, dtype=np.uint64))
+    for length in (8, 100):
+        rows.column("id", TEXT)[places] = "x" * length
+        sizes.append(rows.size)
+    assert sizes[1] - sizes[0] == pytest.approx(100 * 10_000, rel=0.02)
 
 
 def test_large_tables_leave_room_for_smaller_batches_with_the_same_lists():
