@@ -124,10 +124,8 @@ class Correct:
     def hand_over(self, unread: bool = False) -> list[Block]:
         """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
         blocks, self._outbox = self._outbox, []
-        notes, behind = (
-            self.state.notes,
-            unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work,
-        )
+        notes = self.state.notes
+        behind = unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work
         if blocks or self.counts != self._reported or (notes.get("behind") and not behind):
             self._reported, notes["behind"] = Counter(self.counts), behind
             blocks.append(Block("report", note=self._report() | {"behind": behind}))

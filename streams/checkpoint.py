@@ -68,7 +68,7 @@ class Checkpoint:
         self._token = uuid.uuid4().bytes
         self._changes: Changes = {}
         self._aside: tables.Spill | None = None
-        self._is_open = False  # whether a transaction is
+        self._in_transaction = False
         self.offset, self.saved_at = 0, time.monotonic()
 
     @property
@@ -102,25 +102,26 @@ class Checkpoint:
 
     def set_aside(self, outbox: Outbox, changes: Changes) -> None:
         """Adds some of a large checkpoint's changes. They wait on disk, and the transaction stays open for the rest."""
-        self._add(outbox, changes)
+        self._note_keys(changes)
+        outbox.add(self._changelog, self.partition, list(changes), list(changes.values()))
         self._aside = self._aside or tables.Spill(self._folder)
         self._aside.add(changes)
 
     def prepare(self, outbox: Outbox, changes: Changes, offset: int) -> None:
         """Adds the table's changes to the outputs, or the last of them."""
-        self._add(outbox, changes)
+        self._note_keys(changes)
         mark = {"source": self._topics[self._source].id, "offset": offset, "keys": self._digest(), "at": time.time()}
         self._changes, self.offset = changes | {MARK: orjson.dumps(mark)}, offset
-        outbox.add(self._changelog, self.partition, [MARK], [self._changes[MARK]])
+        outbox.add(self._changelog, self.partition, list(self._changes), list(self._changes.values()))
 
     async def commit(self, outbox: Outbox) -> None:
         """Without changes it commits the outputs alone, which suits only those that may be published twice."""
         async with asyncio.timeout(2 * SEND_TIMEOUT_S):
-            if not self._is_open:
+            if not self._in_transaction:
                 await self._producer.begin_transaction()
             written = await outbox.send()
-            self._is_open = self._aside is not None and not self._changes  # set aside, and not yet prepared
-            if not self._is_open:
+            self._in_transaction = self._aside is not None and not self._changes  # set aside, and not yet prepared
+            if not self._in_transaction:
                 await self._producer.commit_transaction()
         if self._changes:
             await asyncio.to_thread(self._write_locally, written[self._settings.topic(self._changelog), self.partition])
@@ -130,10 +131,9 @@ class Checkpoint:
         vars(self).pop("_table", None)  # RocksDB holds its lock for as long as anything refers to it
         await self._producer.stop()
 
-    def _add(self, outbox: Outbox, changes: Changes) -> None:
+    def _note_keys(self, changes: Changes) -> None:
         for key, value in changes.items():
             (self._keys.discard if value is None else self._keys.add)(key)
-        outbox.add(self._changelog, self.partition, list(changes), list(changes.values()))
 
     def _write_locally(self, changelog_offset: int) -> None:
         """In small batches, since RocksDB copies each. The offset goes last, so a restore ends a partial write."""
