@@ -23,6 +23,7 @@ from unskew.schemas.events import MAX_ID_LENGTH
 from unskew.schemas.settings import Settings
 
 MAX_KEY_BYTES = 4 * MAX_ID_LENGTH
+FIRST = {"erasures": 0, "playlists": 1}  # these bear on the events that come with them
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def route(
             by_kind[kind].append(frame.with_columns(source=pl.lit(number, pl.UInt16)))
     sources, arrivals = [source for source, _ in decoded], {"impressions": lists_seen or now}
     blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
-    for kind in sorted(by_kind, key=lambda kind: kind != "erasures"):
+    for kind in sorted(by_kind, key=lambda kind: FIRST.get(kind, len(FIRST))):
         events, note = stack(by_kind[kind]), {"sources": sources, "arrived": arrivals.get(kind, now)}
         if kind == "items":
             for partition, bound in enumerate(blocks):

@@ -18,6 +18,7 @@ from unskew.streams.runner import Runner
 from unskew.streams.topics import source_name
 
 TIMES = 31  # of each fetch's latest events, for the median
+BURST_BYTES = 256 << 10  # in one fetch
 BLIND_S = 10  # after this long with no word from the broker, a silence must be heard anew
 
 
@@ -55,6 +56,7 @@ class Routing(Runner):
 
     def _routed(self, fetches: dict[TP, Fetch]) -> Outbox:
         now, decoded, progress, lists_seen = time.time(), [], {}, 0.0
+        warning = self._warning(fetches)
         for tp, fetch in fetches.items():
             frames = {}
             if fetch.batches:
@@ -62,12 +64,27 @@ class Routing(Runner):
                 decoded.append((intake.source, frames := read(intake, self.settings, now)))
             if "impressions" in frames:
                 lists_seen = max(lists_seen, self._first_seen(tp, fetch))
-            progress[source_name(*tp)] = msgspec.to_builtins(self._progressed(tp, fetch, frames))
-        report = Block("progress", note={"kinds": self._kinds, "progress": progress})
-        outbox = self.context.outbox()
+            progress[tp] = self._progressed(tp, fetch, frames)
+        report, outbox = self._note_of(progress), self.context.outbox()
         for partition, blocks in enumerate(route(decoded, self.settings, now, lists_seen)):
-            outbox.add_blocks("events", partition, [*blocks, report])
+            outbox.add_blocks("events", partition, [*warning, *blocks, report])
         return outbox
+
+    def _warning(self, fetches: dict[TP, Fetch]) -> list[Block]:
+        """Goes ahead of the events when a source stops being caught up.
+
+        `correct` may fetch them before the report that follows, and would label them at once, out of order.
+        """
+        rising = {
+            tp: Progress(self.positions[tp], True, [], fetch.checked, fetch.checked)
+            for tp, fetch in fetches.items()
+            if not self._progress[tp].backlog and (fetch.lag or fetch.size > BURST_BYTES)
+        }
+        return [self._note_of(rising)] if rising else []
+
+    def _note_of(self, progress: dict[TP, Progress]) -> Block:
+        by_name = {source_name(*tp): msgspec.to_builtins(one) for tp, one in progress.items()}
+        return Block("progress", note={"kinds": self._kinds, "progress": by_name})
 
     def _first_seen(self, tp: TP, fetch: Fetch) -> float:
         """A time by which the broker had these records. In a backlog, that is long before they are read."""
