@@ -45,6 +45,7 @@ class Clock:
         self._settings, self._wait_s = settings, settings.join_window_s + settings.grace_s
         self._notes = notes.setdefault("clock", {"kinds": {}, "times": {}, "end": None})
         self._sources = {name: Progress(times=times) for name, times in self._notes["times"].items()}
+        self._behind_since = 0.0
 
     def update(self, kinds: dict[str, list[str]], progress: dict[str, Any], history: History | None = None) -> None:
         """`kinds` names every source of the service with the kinds of event in it. `progress` is of some of them.
@@ -56,9 +57,12 @@ class Clock:
             self._notes["history"] = {name: max(value, before[name]) for name, value in history.items()}
             return
         self._sources = {name: self._sources.get(name, Progress()) for name in kinds}
+        was_behind = self.is_behind
         for name, latest in msgspec.convert(progress, dict[str, Progress]).items():
             latest.times = _recent_times(self._sources[name], latest)
             self._sources[name] = latest
+        if not was_behind:
+            self._behind_since = max((source.checked for source in self._sources.values() if source.backlog), default=0)
         self._notes.update(kinds=kinds, times={name: source.times for name, source in self._sources.items()})
 
     def moved(self) -> None:
@@ -83,8 +87,7 @@ class Clock:
             return Horizon(history["take"] - self._settings.grace_s * 1000, history["join"], math.inf, math.inf)
         if not self._sources:
             return Horizon(-math.inf, -math.inf, -math.inf, -math.inf)
-        behind = [source.time for source in self._sources.values() if source.backlog]
-        take = min(behind, default=math.inf) - self._settings.grace_s * 1000
+        take = self._take_time()
         if not self._has_ended():
             return Horizon(take, self._join_time(), *self._arrivals())
         through = self._notes["end"]["through"]
@@ -108,6 +111,13 @@ class Clock:
         """Whether it fell silent not long ago, a whole window behind both the latest source and the clock."""
         behind = source.time < min(latest, source.quiet_since * 1000) - self._wait_s * 1000
         return bool(source.times) and behind and source.checked - source.quiet_since < self._settings.patience_s
+
+    def _take_time(self) -> float:
+        """That of the slowest backlog. A source that was last checked before it began may have its share of it too."""
+        behind = [source.time for source in self._sources.values() if source.backlog]
+        if behind and any(source.checked < self._behind_since for source in self._sources.values()):
+            return -math.inf
+        return min(behind, default=math.inf) - self._settings.grace_s * 1000
 
     def _join_time(self) -> float:
         """That of the slowest source that is not silent. When all are, it moves on with the wall clock."""

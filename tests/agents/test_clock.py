@@ -35,6 +35,17 @@ def test_the_slowest_backlog_sets_the_pace():
     assert clock(behind(900), behind(300), behind(400), behind(200)).horizon()[:4] == (200, 300, math.inf, math.inf)
 
 
+def test_a_backlog_waits_for_word_from_the_sources_of_other_workers():
+    made = clock(live(100), live(100), live(100), live(100))
+    later = {"checked": NOW + 1}
+    made.update(KINDS, {"lists": live(100) | later, "plays 0": behind(900) | later, "plays 1": live(100) | later})
+    assert made.horizon().take == -math.inf
+    made.update(KINDS, {"ratings": behind(200) | later})
+    assert made.horizon().take == 200
+    made.update(KINDS, {"plays 1": behind(300) | {"checked": NOW + 2}})
+    assert made.horizon().take == 200
+
+
 def test_a_source_that_is_caught_up_holds_lists_until_it_is_silent():
     assert clock(live(900), live(300), live(800), live(0)).horizon()[:2] == (math.inf, 300)
     assert clock(live(900), silent(3, 300), live(800), live(0)).horizon().join == 800
