@@ -11,7 +11,7 @@ import polars as pl
 from unskew.agents.blocks import MAX_BYTES, Block, stack
 from unskew.agents.journal import Changes
 from unskew.agents.storage import Table, stored
-from unskew.estimators.arrays import Ints
+from unskew.estimators.arrays import Ints, order_of
 
 BATCH_BYTES = 5 << 20
 RUNS_IN_MEMORY = 32  # unsorted history can make every run overlap; the rest are then read twice
@@ -150,14 +150,8 @@ class Backlog:
         return frame.head(count)
 
     def _sorted(self, frame: pl.DataFrame) -> pl.DataFrame:
-        values = frame[self._by].to_numpy()
-        if not len(values):
-            return frame
-        order = np.argsort(values, kind="stable")
-        if self._by == "timestamp" and "id" in frame.columns:
-            same = np.diff(values[order]) == 0
-            tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
-            order[tied] = order[tied][np.lexsort((frame["id"].to_numpy()[order[tied]], values[order[tied]]))]
+        by = [self._by, "id"] if self._by == "timestamp" and "id" in frame.columns else [self._by]
+        order = order_of(*(frame[name].to_numpy() for name in by))
         return frame if (order[1:] > order[:-1]).all() else frame[order]
 
     def _run(self, frame: pl.DataFrame, arrived: int) -> Run:

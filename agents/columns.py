@@ -42,21 +42,24 @@ def _text(spell: Callable[[Any], str], unpack: Callable[[Any], Any] = lambda tex
             return SEPARATOR.join(values)
         return SEPARATOR.join(["" if value is None else spell(value) for value in values])
 
-    return Codec(piece, partial(_split, SEPARATOR), unpack)
+    return Codec(piece, _split, unpack)
 
 
-def _split(separator: str, pieces: list[str]) -> pl.Series:
-    texts = pl.Series([separator.join(pieces)]).str.split(separator).explode()
+def _split(pieces: list[str]) -> pl.Series:
+    texts = pl.Series([SEPARATOR.join(pieces)]).str.split(SEPARATOR).explode()
     return texts.set(empty, None) if (empty := texts == "").any() else texts
 
 
-def _lists_of_ids(lists: Sequence[list[Any]]) -> str:
-    """No id is empty, so two separators can end a list."""
+def _lists_of_ids(lists: Sequence[list[Any]]) -> list[str]:
     with contextlib.suppress(TypeError):
-        return (2 * SEPARATOR).join(map(SEPARATOR.join, lists))
+        return list(map(SEPARATOR.join, lists))
     if '"' not in (numbers := msgspec.json.encode(lists).decode()):
-        return numbers[2:-2].replace("],[", ",,").replace(",", SEPARATOR)
-    return (2 * SEPARATOR).join([SEPARATOR.join(map(str, ids)) for ids in lists])
+        return numbers[2:-2].replace(",", SEPARATOR).split(f"]{SEPARATOR}[")
+    return [SEPARATOR.join(map(str, ids)) for ids in lists]
+
+
+def _chained(dtype: type[pl.DataType], pieces: list[list[Any]]) -> pl.Series:
+    return pl.Series(list(chain.from_iterable(pieces)), dtype=dtype)
 
 
 def _numbers(dtype: type[pl.DataType]) -> Codec:
@@ -70,7 +73,7 @@ def _numbers(dtype: type[pl.DataType]) -> Codec:
 def _each(dtype: type[pl.DataType], pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> Codec:
     return Codec(
         lambda values: [None if value is None else pack(value) for value in values],
-        lambda pieces: pl.Series(list(chain.from_iterable(pieces)), dtype=dtype),
+        partial(_chained, dtype),
         unpack,
     )
 
@@ -108,7 +111,7 @@ CODECS = {
     **dict.fromkeys(("first_slot", "seen_slots", "length"), _numbers(pl.Int16)),
     **dict.fromkeys(("played_ms", "duration_ms"), _numbers(pl.Int64)),
     "rating": _numbers(pl.Float64),
-    "item_ids": Codec(_lists_of_ids, partial(_split, 2 * SEPARATOR), _names_in),
+    "item_ids": Codec(_lists_of_ids, partial(_chained, pl.String), _names_in),
     "ranker_scores": _each(pl.Binary, lambda scores: array("f", scores).tobytes(), lambda b: np.frombuffer(b, "f4")),
     "summaries": _each(pl.Binary, _pack_summaries, _unpack_summaries),
     "summary": _each(pl.Binary, lambda one: _pack_summaries([one]), lambda packed: _unpack_summaries(packed)[0]),

@@ -8,7 +8,7 @@ import polars as pl
 
 from unskew.agents.backlog import Backlog
 from unskew.agents.blocks import stack
-from unskew.estimators.arrays import Ints, Keys, compiled
+from unskew.estimators.arrays import Ints, Keys, compiled, order_of
 from unskew.estimators.keys import keys_of, pair_keys
 from unskew.estimators.lessons import Lists
 from unskew.estimators.rows import Rows
@@ -58,7 +58,7 @@ def join(closing: pl.DataFrame, clicks: Backlog, still_open: Iterable[Backlog], 
         next_play = min(next_play, times[np.searchsorted(times, end, "right") :][:1].min(initial=next_play))
         if len(ours := np.flatnonzero(rows >= 0)):
             found.append(run[ours].with_columns(list=list_at[rows[ours]]))
-    plays = stack([*found, clicks_of(NO_PLAYS).with_columns(list=pl.lit(0, pl.Int64))])
+    plays = stack([*found, NO_CLICKS])
     if not plays["named"].all():
         plays = stack([plays.filter("named"), _latest_lists(plays.filter(~pl.col("named")), lists, still_open, window)])
 
@@ -79,6 +79,7 @@ NO_PLAYS = pl.DataFrame(
         "strength": pl.Float32,
     }
 )
+NO_CLICKS = clicks_of(NO_PLAYS).with_columns(list=pl.lit(0, pl.Int64))  # has the columns that a run of marks lacks
 
 
 def _latest_lists(plays: pl.DataFrame, closing: Lists, still_open: Iterable[Backlog], window: float) -> pl.DataFrame:
@@ -114,7 +115,7 @@ def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.Da
         least = np.array([settings.autoplay_ms.get(name, 0) for name in surfaces])[surface_of[plays["list"].to_numpy()]]
         plays = plays.filter(plays["played_ms"].fill_null(0).to_numpy() >= least)
     slots = lists.starts[plays["list"].to_numpy()] + plays["clicked"].to_numpy()
-    order = np.lexsort((*(-plays[name].fill_null(-1).to_numpy() for name in reversed(MEASURES)), slots))
+    order = order_of(slots, *(-np.nan_to_num(plays[name].to_numpy(), nan=-1) for name in MEASURES))
     longest = plays[order[np.diff(slots[order], prepend=-1) > 0]]
     by_list = longest.set_sorted("list").group_by("list", maintain_order=True).agg("clicked", *MEASURES)
     row_of = pl.repeat(None, len(lists), dtype=pl.UInt32, eager=True).scatter(

@@ -12,10 +12,8 @@ from unskew.estimators.lessons import Events, Lesson, Lists, Plays, Ratings
 from unskew.estimators.rows import Rows
 
 # What each byte of `item_ids` becomes inside a JSON array of strings.
-IN_ARRAY = Parts.of(
-    [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
-    + [bytes([byte]) for byte in range(128, 256)]
-)
+IN_ARRAY = [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
+IN_ARRAY += [bytes([byte]) for byte in range(128, 256)]
 
 
 def labels_of(lesson: Lesson) -> list[Records]:

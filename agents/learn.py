@@ -148,7 +148,7 @@ class Learn:
 
     def _learn(self, gathered: dict[str, list[pl.DataFrame]]) -> None:
         if gathered:
-            in_order = {kind: stack(frames).sort("timestamp", maintain_order=True) for kind, frames in gathered.items()}
+            in_order = {kind: _in_order(stack(frames)) for kind, frames in gathered.items()}
             self.learner.learn(Lesson.of(in_order))
             self.learner.refresh()
             self._learned_since += sum(map(len, in_order.values()))
@@ -157,6 +157,10 @@ class Learn:
     def _bury(self, prefix: str, gone: Ints) -> None:
         rows: Rows = self._tables[prefix]
         self._tombstones.append(Records("scores", f"{prefix}:" + text_of(rows, "id", gone), None))
+
+
+def _in_order(events: pl.DataFrame) -> pl.DataFrame:
+    return events if events["timestamp"].is_sorted() else events.sort("timestamp", maintain_order=True)
 
 
 def encode(value: Any) -> bytes:

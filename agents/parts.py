@@ -85,10 +85,10 @@ def lines_of(first: Parts, *others: Parts | bytes) -> Parts:
     return Parts(out, at - sizes, sizes)
 
 
-def translated(parts: Parts, table: Parts) -> Parts:
+def translated(parts: Parts, table: list[bytes]) -> Parts:
     """With each byte replaced by the entry of `table` at its value. No entry may be longer than eight bytes."""
-    words = np.array(list(table), "S8").view(np.uint64)
-    data, sizes = _translate(parts.data, parts.starts, parts.sizes, words, table.sizes)
+    words, widths = np.array(table, "S8").view(np.uint64), np.fromiter(map(len, table), np.int64)
+    data, sizes = _translate(parts.data, parts.starts, parts.sizes, words, widths)
     return Parts(data, np.cumsum(sizes) - sizes, sizes)
 
 
