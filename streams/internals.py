@@ -70,6 +70,11 @@ class Thread(driver.AIOKafkaConsumerThread):
         self._ensure_consumer()._fetcher._fetch_max_wait_ms, _ = BUSY_HOLD
         await super().on_partitions_revoked(revoked)
 
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        """aiokafka sends no heartbeat until this returns, and taking over many partitions can outlast the session."""
+        self._ensure_consumer()._coordinator._start_heartbeat_task()
+        await super().on_partitions_assigned(assigned, generation_id)
+
     async def _fetch_records(
         self, consumer: Any, active_partitions: Any, timeout: float | None = None, max_records: int | None = None
     ) -> Any:

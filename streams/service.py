@@ -95,7 +95,6 @@ class Service:
         assigned = self._app.assignor.assigned_actives()
         if new := [tp for tp in assigned if tp.partition >= self._topics[tp.topic].partitions]:
             raise Superseded(f"{new[0].topic} has gained partitions")
-        self._drop_stores(but=assigned)
         self._runners = []
         for runner, names in self._sources.items():
             share = [tp for tp in assigned if tp.topic in names]
@@ -112,6 +111,7 @@ class Service:
 
     async def _open(self, runners: list[Runner]) -> None:
         generation = self._app.consumer_generation_id
+        await asyncio.to_thread(self._drop_stores, but=self._app.assignor.assigned_actives())
         try:
             # Every one must have ended before a rebalance takes away their stores.
             for error in filter(None, await asyncio.gather(*(one.open() for one in runners), return_exceptions=True)):
@@ -182,6 +182,9 @@ class Service:
         return self._stores / f"{self._topics[changelog.topic].id}-{changelog.partition}"
 
     def _drop_stores(self, but: set[TP]) -> None:
-        """A copy that is no longer kept up would go on holding erased users."""
+        """A copy that is no longer kept up would go on holding erased users.
+
+        Faust must have closed them: RocksDB takes a second to close each store that has lost its folder.
+        """
         for path in set(self._stores.glob("*")) - set(map(self._store_path, but)):
             shutil.rmtree(path)

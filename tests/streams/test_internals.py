@@ -13,7 +13,7 @@ from unskew.streams.tables import options
 
 OVERRIDES = {
     fetched.WholeBatches: ["__init__", "_consumer_record", "_contains_abort_marker"],
-    internals.Thread: ["_create_worker_consumer", "_fetch_records", "on_partitions_revoked"],
+    internals.Thread: ["_create_worker_consumer", "_fetch_records", "on_partitions_revoked", "on_partitions_assigned"],
     internals.Consumer: ["_new_consumer_thread", "_getmany", "perform_seek", "on_buffer_full", "verify_event_path"],
     internals.Store: ["_open_for_partition"],
     internals.Table: ["_new_store"],
