@@ -56,7 +56,7 @@ class Clock:
             before = self._notes.get("history", history)
             self._notes["history"] = {name: max(value, before[name]) for name, value in history.items()}
             return
-        self._sources = {name: self._sources.get(name, Progress()) for name in kinds}
+        self._sources = {name: self._sources.get(name) or Progress() for name in kinds}
         was_behind = self.is_behind
         for name, latest in msgspec.convert(progress, dict[str, Progress]).items():
             latest.times = _recent_times(self._sources[name], latest)
@@ -102,7 +102,8 @@ class Clock:
         )
 
     def _carrying(self, *kinds: str) -> list[Progress]:
-        return [source for name, source in self._sources.items() if set(kinds) & set(self._notes["kinds"][name])]
+        absent, carried = set(kinds).isdisjoint, self._notes["kinds"]
+        return [source for name, source in self._sources.items() if not absent(carried[name])]
 
     def _is_active(self, source: Progress) -> bool:
         return source.backlog or source.checked - source.quiet_since < self._settings.quiet_s

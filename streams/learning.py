@@ -34,11 +34,12 @@ class Learning(Stateful[Learn]):
     def load(self, table: Table) -> Learn:
         return Learn(table, self.settings, generation=int(time.time() * 1000))
 
-    async def open(self) -> None:
-        await super().open()
+    async def open(self) -> dict[TP, int]:
+        offsets = await super().open()
         self._unsaved, self._evidence_bytes = False, 0
         self._lessons_at = self._status_at = 0.0
         await self._announce()
+        return offsets
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)

@@ -30,7 +30,7 @@ class Routing(Runner):
         """Its many partitions fill a batch as it is."""
         return 0
 
-    async def open(self) -> None:
+    async def open(self) -> dict[TP, int]:
         topics, self._inputs = self.context.topics, input_topics(self.settings)
         self._kinds = {
             source_name(name, partition): kinds
@@ -41,7 +41,7 @@ class Routing(Runner):
         self._ends: dict[TP, tuple[int, float]] = dict.fromkeys(self.feed.partitions, (0, 0))
         committed = await self.context.app.consumer.committed(self.feed.partitions)
         valid = {tp: at.offset for tp, at in committed.items() if at.metadata == self.commit_note(tp)}
-        await self.seek({tp: valid.get(tp, 0) for tp in self.feed.partitions})
+        return {tp: valid.get(tp, 0) for tp in self.feed.partitions}
 
     def commit_note(self, tp: TP) -> str:
         """An offset holds only for these two topics, not for others that have since taken their names."""

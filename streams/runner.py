@@ -1,7 +1,6 @@
 """What the three stages' drivers share."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +20,6 @@ from unskew.streams.outbox import Outbox
 from unskew.streams.parameters import Follower
 from unskew.streams.topics import Topic
 
-log = logging.getLogger("unskew")
 Result = TypeVar("Result")
 
 TICK_S = 0.1  # a stage that keeps up gathers records for this long
@@ -66,8 +64,9 @@ class Runner:
     async def take_over(self) -> None:
         """Before the tables are restored."""
 
-    async def open(self) -> None:
-        """After they are. It must `seek` every partition."""
+    async def open(self) -> dict[TP, int]:
+        """After they are. Returns the offset from which to read each partition."""
+        raise NotImplementedError
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         """Returns the seconds after which to be called again even if no record comes."""
@@ -119,12 +118,6 @@ class Runner:
 
     def count(self, events: int) -> None:
         self.context.health.events[self.stage] = self.context.health.events.get(self.stage, 0) + events
-
-    async def seek(self, offsets: dict[TP, int]) -> None:
-        self.positions = await self.context.app.consumer.start_at(offsets)
-        for tp, offset in offsets.items():
-            if 0 < offset < self.positions[tp]:
-                log.error("%s partition %d lost offsets %d to %d to retention", *tp, offset, self.positions[tp] - 1)
 
     def commit_note(self, tp: TP) -> str:
         """Stored with the group's offset."""

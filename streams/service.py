@@ -113,9 +113,7 @@ class Service:
         generation = self._app.consumer_generation_id
         await asyncio.to_thread(self._drop_stores, but=self._app.assignor.assigned_actives())
         try:
-            # Every one must have ended before a rebalance takes away their stores.
-            for error in filter(None, await asyncio.gather(*(one.open() for one in runners), return_exceptions=True)):
-                raise error
+            await self._seek(runners)
         except Exception:
             if self._app.rebalancing or generation != self._app.consumer_generation_id:
                 return  # the next assignment opens them anew
@@ -125,6 +123,21 @@ class Service:
         log.info(
             "ready", extra={"partitions": Counter(runner.stage for runner in runners for _ in runner.feed.partitions)}
         )
+
+    async def _seek(self, runners: list[Runner]) -> None:
+        """For all of them at once, since each request to a broker waits behind a fetch."""
+        wanted: dict[TP, int] = {}
+        # Every one must have ended before a rebalance takes away their stores.
+        for opened in await asyncio.gather(*(runner.open() for runner in runners), return_exceptions=True):
+            if isinstance(opened, BaseException):
+                raise opened
+            wanted |= opened
+        starts = await self._app.consumer.start_at(wanted) if wanted else {}
+        for tp, offset in wanted.items():
+            if 0 < offset < starts[tp]:
+                log.error("%s partition %d lost offsets %d to %d to retention", *tp, offset, starts[tp] - 1)
+        for runner in runners:
+            runner.positions = {tp: starts[tp] for tp in runner.feed.partitions}
 
     def _tick(self, poll: Poll) -> None:
         """In a task of its own: Faust would restart an agent that raises, and go on without the batch."""

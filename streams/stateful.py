@@ -3,6 +3,8 @@
 import time
 from typing import ClassVar, Generic, TypeVar
 
+from faust.types import TP
+
 from unskew.agents.blocks import Block
 from unskew.agents.correct import Correct
 from unskew.agents.learn import Learn
@@ -26,13 +28,13 @@ class Stateful(Runner, Generic[Agent]):
         self.checkpoint = Checkpoint(self.stage, self.source, self.tp.partition, self.settings, self.context.topics)
         await self.checkpoint.take_over(self.context.producer)
 
-    async def open(self) -> None:
+    async def open(self) -> dict[TP, int]:
         def load() -> None:
             self.agent = self.load(self.checkpoint.open(self.context.app.db(self.stage, self.tp.partition)))
             self._weigh()
 
         await self.compute(load)
-        await self.seek({self.tp: self.checkpoint.offset})
+        return {self.tp: self.checkpoint.offset}
 
     async def release(self) -> None:
         vars(self).pop("agent", None)

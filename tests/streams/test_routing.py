@@ -33,18 +33,15 @@ def opened(settings, sent):
     async def none_committed(_):
         return {}
 
-    async def as_asked(offsets):
-        return offsets
-
     context = SimpleNamespace(
         settings=settings,
         topics=dict.fromkeys(wanted_topics(settings), Topic("id", 1)),
         health=Health(),
-        app=SimpleNamespace(consumer=SimpleNamespace(committed=none_committed, start_at=as_asked)),
+        app=SimpleNamespace(consumer=SimpleNamespace(committed=none_committed)),
         outbox=lambda: SimpleNamespace(add_blocks=lambda _role, _partition, blocks: sent.extend(carried(blocks))),
     )
     routing = Routing(context, frozenset(TP(topic, 0) for topic in input_topics(settings)))
-    asyncio.run(routing.open())
+    routing.positions = asyncio.run(routing.open())
     return routing
 
 
