@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.backlog import Backlog
-from unskew.agents.blocks import Block, Records
+from unskew.agents.blocks import Block, Records, stack
 from unskew.agents.clock import Clock
 from unskew.agents.gate import Gate
 from unskew.agents.history import History
@@ -43,7 +43,7 @@ def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[
 
 
 class Correct:
-    """A tick is `receive` for each block, then `take`, `label` and `hand_over`. `save` makes it last."""
+    """A tick is `receive`, then `take`, `label` and `hand_over`. `save` makes it last."""
 
     def __init__(self, table: Table, settings: Settings, partition: int = 0) -> None:
         self._settings, self._partition = settings, partition
@@ -87,15 +87,27 @@ class Correct:
         """Whether waiting rows are in memory, where they must not pile up."""
         return any(backlog.holds_unsaved for backlog in self._pending.backlogs.values())
 
-    def receive(self, block: Block) -> None:
-        if block.kind == "progress":
-            self._clock.update(**block.note)
-        elif block.kind == "end":
-            self._clock.end_at(**block.note)
-        elif (events := self._gate.admit(block)) is not None:
-            if block.kind in ("impressions", "plays"):
-                self._clock.moved()
-            self._accept(block.kind, events, block.note["arrived"])
+    def receive(self, *blocks: Block) -> None:
+        """Each worker's `route` sends small blocks, so their events are stacked before the costly steps."""
+        admitted: dict[str, list[pl.DataFrame]] = {kind: [] for kind in COUNTED_AS}
+        arrived = dict.fromkeys(COUNTED_AS, 0.0)
+        for block in blocks:
+            if (kind := block.kind) == "progress":
+                self._clock.update(**block.note)
+            elif kind == "end":
+                self._clock.end_at(**block.note)
+            elif (events := self._gate.admit(block)) is None:
+                continue
+            elif kind in admitted:
+                admitted[kind].append(events)
+                arrived[kind] = max(arrived[kind], block.note["arrived"])
+                if kind in ("impressions", "plays"):
+                    self._clock.moved()
+            else:
+                self._pass_on(kind, events)
+        for kind, frames in admitted.items():
+            if frames:
+                self._accept(kind, stack(frames), arrived[kind])
 
     def take(self, room: float = 1) -> Frames:
         """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
@@ -146,18 +158,21 @@ class Correct:
         usual = batch_size(self.counts[name], self._settings.partitions)
         return max(usual, settled * min(self._learned_from_here(name), LARGEST_BATCH))
 
-    def _accept(self, kind: str, events: pl.DataFrame, arrived: float) -> None:
+    def _pass_on(self, kind: str, events: pl.DataFrame) -> None:
+        """Items and erasures. Every partition gets each item, and the first tells `learn`."""
         if kind == "items":
             catalogue.enter(self._durations, events, fields=())
-        if kind == "erasures" or (kind == "items" and self._partition == 0):
+        if kind == "erasures" or self._partition == 0:
             self._outbox.append(Block(kind, events))
-        elif kind == "impressions":
+
+    def _accept(self, kind: str, events: pl.DataFrame, arrived: float) -> None:
+        if kind == "impressions":
             self._pending.add_lists(events.drop("counts"), arrived)
         elif kind == "plays":
             plays = self._described(events)
             self._pending.add_plays(plays, arrived)
             self._waiting[kind].push(plays)
-        elif kind in self._waiting:
+        else:
             self._waiting[kind].push(events.drop("counts"))
 
     def _described(self, plays: pl.DataFrame) -> pl.DataFrame:

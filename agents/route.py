@@ -17,11 +17,12 @@ from unskew.agents.mapping.adapting import adapt
 from unskew.agents.mapping.records import as_json
 from unskew.agents.parts import Parts, Pieces
 from unskew.agents.rejects import Reject, dead_letter
-from unskew.estimators.arrays import Ints
+from unskew.estimators.arrays import Ints, Keys
 from unskew.estimators.keys import SEPARATOR, share_of
 from unskew.schemas.events import MAX_ID_LENGTH
 from unskew.schemas.settings import Settings
 
+NO_KEYS = np.zeros(0, np.uint64)
 MAX_KEY_BYTES = 4 * MAX_ID_LENGTH
 FIRST = {"erasures": 0, "playlists": 1}  # these bear on the events that come with them
 
@@ -86,27 +87,31 @@ def route(
             if kind == "dead"
             else share_of(events["user"].to_numpy(), len(blocks))
         )
-        claims, claimants = _claims(kind, events, owners) if len(blocks) > 1 else (events.clear(), owners[:0])
-        for partition, bound in enumerate(blocks):
-            parts = (
-                Block("claims", claims.filter(claimants != partition)),
-                Block(kind, events.filter(owners == partition), note),
-            )
+        claims, claimants = _claims(kind, events, owners) if len(blocks) > 1 else (NO_KEYS, owners[:0])
+        for partition, (bound, share) in enumerate(zip(blocks, _dealt(events, owners, len(blocks)), strict=True)):
+            parts = Block("claims", pl.DataFrame({"id": claims[claimants != partition]})), Block(kind, share, note)
             bound += [part for part in parts if part.frame.height]
     return blocks
 
 
-def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[pl.DataFrame, Ints]:
+def _dealt(events: pl.DataFrame, owners: Ints, partitions: int) -> list[pl.DataFrame]:
+    """Each partition's rows, in the order that they had."""
+    in_order = events[np.argsort(owners.astype(np.int16), kind="stable")]  # by radix, for so narrow a type
+    heights = np.bincount(owners, minlength=partitions)
+    return [in_order.slice(end - height, height) for end, height in zip(np.cumsum(heights), heights, strict=True)]
+
+
+def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
     """The ids that producers gave, each with the partition of its earliest event.
 
     The other partitions are told of them, or none could see an id that is reused for another user.
     """
     if ID_FIELDS.get(kind) not in events.columns:
-        return events.clear(), owners[:0]
+        return NO_KEYS, owners[:0]
     named = events.select("id", "timestamp", owner=owners).filter(events[ID_FIELDS[kind]].is_not_null())
     if named["id"].n_unique() < named.height:
         named = named.sort("timestamp", maintain_order=True).unique("id", keep="first", maintain_order=True)
-    return named.select("id"), named["owner"].to_numpy()
+    return named["id"].to_numpy(), named["owner"].to_numpy()
 
 
 def _with_delistings(entries: pl.DataFrame, intake: Intake, rejects: dict[int, Reject]) -> pl.DataFrame:

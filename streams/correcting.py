@@ -22,7 +22,9 @@ class Correcting(Stateful[Correct]):
     _turns = asyncio.Semaphore(2)  # for large ticks, each of which holds its outputs until they are committed
 
     def gathered_bytes(self) -> int:
-        return 4 * GATHERED_BYTES // max(4, self.settings.partitions)
+        """A worker with many partitions gathers less of each."""
+        here = sum(tp.topic == self.tp.topic for tp in self.context.app.assignor.assigned_actives())
+        return 8 * GATHERED_BYTES // max(8, here)
 
     def load(self, table: Table) -> Correct:
         return Correct(table, self.settings, self.tp.partition)
@@ -45,8 +47,7 @@ class Correcting(Stateful[Correct]):
 
     def _step(self, fetch: Fetch, unread: bool) -> Outbox:
         correct, checkpoint, blocks = self.agent, self.checkpoint, self.begin_step(fetch)
-        for block in blocks:
-            correct.receive(block)
+        correct.receive(*blocks)
         frames, outbox = correct.take(self.context.health.room) if self._may_take() else {}, checkpoint.outbox()
         for records in correct.label(frames, self.context.follower.parameters):
             outbox.add_records(records, self.tp.partition)

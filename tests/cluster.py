@@ -25,10 +25,10 @@ def variables(settings):
 
 
 class Worker:
-    def __init__(self, environment, log):
+    def __init__(self, environment, log, prelude=""):
         self.log = log
         with log.open("wb") as output:
-            command = [sys.executable, "-c", "from unskew.cli.main import main; main()", "worker"]
+            command = [sys.executable, "-c", f"{prelude}\nfrom unskew.cli.main import main; main()", "worker"]
             self.process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
 
     def said(self, text):
@@ -71,10 +71,10 @@ class Service:
         if "admin" in vars(self):
             self.admin.close()
 
-    def start(self, **settings):
-        self.workers.append(
-            Worker(self.environment | variables(settings), self.folder / f"worker-{len(self.workers)}.log")
-        )
+    def start(self, prelude="", **settings):
+        """`prelude` is Python that the worker runs first."""
+        log = self.folder / f"worker-{len(self.workers)}.log"
+        self.workers.append(Worker(self.environment | variables(settings), log, prelude))
         return self.workers[-1]
 
     def ready(self, **settings):

@@ -1,6 +1,7 @@
 """Drives the three stages by hand, to try orders of arrival and restarts that a broker gives only by chance."""
 
 from collections import Counter, defaultdict
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -34,8 +35,17 @@ class Stages:
         self.learn = Learn(self.tables[-1], self.settings)
         self.correct = [Correct(table, self.settings, number) for number, table in enumerate(self.tables[:-1])]
 
-    def send(self, kind, events, partition=0, offset=None, topic_id="first", keys=None):
-        """Routes one fetch. With `offset`, it is one that may have been routed before."""
+    def send(self, kind, events, **source):
+        self.receive(self.routed(kind, events, **source))
+
+    def receive(self, *fetches):
+        """In one tick."""
+        for stage, *blocks in zip(self.correct, *fetches, strict=True):
+            stage.state.advance(self.now)
+            stage.receive(*carried(chain(*blocks)))
+
+    def routed(self, kind, events, partition=0, offset=None, topic_id="first", keys=None):
+        """One fetch's blocks for each partition. With `offset`, it is one that may have been routed before."""
         start = self.offsets[kind, partition] if offset is None else offset
         self.offsets[kind, partition] = start + len(events)
         payloads = [event if event is None or isinstance(event, bytes) else orjson.dumps(event) for event in events]
@@ -43,10 +53,7 @@ class Stages:
         frames = read(
             Intake(kind, source, np.arange(start, start + len(events)), payloads, keys), self.settings, self.now
         )
-        for stage, blocks in zip(self.correct, route([(source, frames)], self.settings, self.now), strict=True):
-            stage.state.advance(self.now)
-            for block in carried(blocks):
-                stage.receive(block)
+        return route([(source, frames)], self.settings, self.now)
 
     def reach(self, time=None):
         """Runs until there is nothing to do, with the sources read up to `time`, or to their end."""

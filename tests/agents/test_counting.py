@@ -54,6 +54,23 @@ def test_an_id_reused_for_another_user_or_other_items_is_a_dead_letter(together)
     )
 
 
+def test_fetches_that_come_in_one_tick_count_as_they_would_one_by_one():
+    fetches = [
+        ("plays", [played("b", on="l"), played("a", user="bob")]),
+        ("impressions", [shown("l"), shown("gone", user="bob")]),
+        ("impressions", [shown("l"), shown("m", 2, surface="search"), *(shown("l", user=f"u{n}") for n in range(9))]),
+        ("erasures", [{"timestamp": T + 2000, "user_id": "bob"}]),
+        ("plays", [played("c", 3, on="m", played_ms=5, event_id="e"), played("a", 3, user="bob")]),
+    ]
+    apart, together = Stages(), Stages()
+    for fetch in fetches:
+        apart.send(*fetch)
+    together.receive(*(together.routed(*fetch) for fetch in fetches))
+    assert together.reach().clicks == {"l": [0, 1, 0], "m": [0, 0, 1]}
+    assert (together.labels(), together.counts) == (apart.reach().labels(), apart.counts)
+    assert (len(together.dead), together.counts["repeated"], len(together.labels("play"))) == (9, 1, 3)
+
+
 def test_a_fetch_that_is_routed_twice_gives_one_dead_letter_but_a_recreated_topic_is_new():
     stages = Stages()
     for topic_id in "first", "first", "second":

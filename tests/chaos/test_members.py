@@ -8,6 +8,17 @@ from cluster import Service
 
 from unskew.streams.replay import learned
 
+SLOWER_THAN_A_SESSION = """
+import asyncio
+from unskew.streams.service import Service
+
+async def slowly(self, take_over=Service.take_over):
+    await asyncio.sleep(9)
+    await take_over(self)
+
+Service.take_over = slowly
+"""
+
 
 def test_joining_leaving_and_freezing_changes_neither_labels_nor_estimates(broker, tmp_path, under_load):
     with Service(broker.address, tmp_path, join_window_s=300) as service:
@@ -42,3 +53,13 @@ def test_joining_leaving_and_freezing_changes_neither_labels_nor_estimates(broke
 
     several = quality(record for key, record in scores.items() if key.startswith("item:"))
     assert several > max(0.7, quality(alone.item_records(alone.items.live()).to_dicts()) - 0.03)
+
+
+def test_many_partitions_move_to_a_slow_worker_in_one_rebalance(broker, tmp_path, under_load):
+    with Service(broker.address, tmp_path, partitions=16, join_window_s=300) as service, under_load(service):
+        first = service.ready()
+        second = service.ready(prelude=SLOWER_THAN_A_SESSION)
+        service.labelling()
+        assert [first.said('"ready"'), second.said('"ready"')] == [2, 1]
+        assert first.said("starting again") + second.said("starting again") == 0
+        service.until(lambda: len(list(tmp_path.glob("state/worker-0/tables/*/*"))) <= 9)
