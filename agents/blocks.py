@@ -13,6 +13,8 @@ import polars as pl
 from unskew.agents.parts import Parts, lines_of
 from unskew.schemas.errors import UnskewError
 
+Frames = dict[str, pl.DataFrame]  # by the kind of event
+
 FORMAT = 1
 MAX_BYTES = 900_000  # a default cluster takes record batches of about 1 MB
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.backlog import Backlog
-from unskew.agents.blocks import Block, Records, stack
+from unskew.agents.blocks import Block, Frames, Records
 from unskew.agents.clock import Clock
 from unskew.agents.gate import Gate
 from unskew.agents.history import History
@@ -24,7 +24,6 @@ from unskew.estimators.registry import correct
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 
-Frames = dict[str, pl.DataFrame]
 Learned = dict[str, dict[str, int]]  # the counts that `learn` has from each partition
 
 COUNTED_AS = {"impressions": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlists"}
@@ -88,26 +87,22 @@ class Correct:
         return any(backlog.holds_unsaved for backlog in self._pending.backlogs.values())
 
     def receive(self, *blocks: Block) -> None:
-        """Each worker's `route` sends small blocks, so their events are stacked before the costly steps."""
-        admitted: dict[str, list[pl.DataFrame]] = {kind: [] for kind in COUNTED_AS}
-        arrived = dict.fromkeys(COUNTED_AS, 0.0)
+        """Each worker's `route` sends small blocks, so their events take the costly steps together."""
+        arrived: dict[str, float] = {}
         for block in blocks:
-            if (kind := block.kind) == "progress":
+            if block.kind == "progress":
                 self._clock.update(**block.note)
-            elif kind == "end":
+            elif block.kind == "end":
                 self._clock.end_at(**block.note)
-            elif (events := self._gate.admit(block)) is None:
-                continue
-            elif kind in admitted:
-                admitted[kind].append(events)
-                arrived[kind] = max(arrived[kind], block.note["arrived"])
-                if kind in ("impressions", "plays"):
+            elif (events := self._gate.admit(block)) is not None:
+                arrived[block.kind] = max(arrived.get(block.kind, 0), block.note["arrived"])
+                if block.kind in ("impressions", "plays"):
                     self._clock.moved()
-            else:
-                self._pass_on(kind, events)
-        for kind, frames in admitted.items():
-            if frames:
-                self._accept(kind, stack(frames), arrived[kind])
+                elif block.kind not in COUNTED_AS:
+                    self._pass_on(block.kind, events)
+        for kind in COUNTED_AS:
+            if (events := self._gate.first_times(kind)) is not None:
+                self._accept(kind, events, arrived[kind])
 
     def take(self, room: float = 1) -> Frames:
         """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""

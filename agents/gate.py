@@ -1,7 +1,7 @@
 """Lets each event in once: not when it is sent again, its id is taken, or its user has been erased."""
 
-from collections import Counter
-from typing import Any
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,11 +12,18 @@ from unskew.agents.identity import ID_FIELDS
 from unskew.agents.rejects import Reject, dead_letter
 from unskew.agents.repeats import NEW, REPEAT, REUSED, Repeats
 from unskew.agents.storage import Storage
+from unskew.estimators.arrays import Flags
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_S
 
 SEQUENCE = "sequence"  # the column in which a backfill numbers its rows
-TRANSPORT = ("source", "offset", "key", "content", SEQUENCE)
+TRANSPORT = ("source", "offset", "key", "content", "block", "claimed", SEQUENCE)
+
+
+class Waiting(NamedTuple):
+    events: pl.DataFrame
+    note: dict[str, Any]
+    claimed: Flags  # by another partition, before these came
 
 
 class Gate:
@@ -28,9 +35,10 @@ class Gate:
         self._erased = storage.state.table("erasures", 1 << 31, settings.memory.erasure_days * DAY_S)
         self.repeats = Repeats(storage.state, settings)
         self._dead: list[Records] = []
+        self._waiting: dict[str, list[Waiting]] = defaultdict(list)
 
     def admit(self, block: Block) -> pl.DataFrame | None:
-        """The events that go on. Those that can repeat get `counts`, which is false for a play's other half."""
+        """The events that have not been read before. Those that can repeat are also kept for `first_times`."""
         if block.kind == "claims":
             self.repeats.claim(block.frame["id"].to_numpy())
             return None
@@ -41,11 +49,30 @@ class Gate:
         if block.kind == "dead":
             self._bury(events)
             return None
-        if block.kind == "erasures":
-            events = self._erase(events)
-        elif block.kind in ID_FIELDS:
-            events = self._first_times(block, self.without_erased(events))
-        return events.drop(TRANSPORT, strict=False) if events.height else None
+        if not (events := self._erase(events) if block.kind == "erasures" else events).height:
+            return None
+        if block.kind not in ID_FIELDS:
+            return events.drop(TRANSPORT, strict=False)
+        self._waiting[block.kind].append(Waiting(events, block.note, self.repeats.claimed(events["id"].to_numpy())))
+        return events
+
+    def first_times(self, kind: str) -> pl.DataFrame | None:
+        """Judges the kept events together, and returns the new ones. `counts` is false for a play's other half."""
+        if not (waiting := self._waiting.pop(kind, [])):
+            return None
+        frames, notes, claims = zip(*waiting, strict=True)
+        block_of = np.repeat(np.arange(len(frames)), list(map(len, frames)))
+        events = pl.concat(frames, how="diagonal_relaxed", rechunk=True)  # a backfill has wider numbers for its sources
+        events = self.without_erased(events.with_columns(block=block_of, claimed=np.concatenate(claims)))
+        verdicts = self.repeats.judge(events)
+        self._counts["repeated"] += int((verdicts == REPEAT).sum())
+        if (verdicts == REUSED).any():
+            reused = events.filter(verdicts == REUSED)
+            letters = [_reuse_letter(kind, row, notes[row["block"]]) for row in reused.iter_rows(named=True)]
+            self._bury(reused.with_columns(cause=pl.lit("reused_id"), letter=pl.Series(letters)))
+        events = events.with_columns(counts=verdicts == NEW).drop(TRANSPORT, strict=False)
+        events = events if verdicts.max(initial=0) < REPEAT else events.filter(verdicts < REPEAT)
+        return events if events.height else None
 
     def without_erased(self, events: pl.DataFrame) -> pl.DataFrame:
         if not len(self._erased):
@@ -84,25 +111,6 @@ class Gate:
         self._counts["repeated"] += events.height - later.height
         return later
 
-    def _first_times(self, block: Block, events: pl.DataFrame) -> pl.DataFrame:
-        verdicts = self.repeats.judge(events)
-        self._counts["repeated"] += int((verdicts == REPEAT).sum())
-        if (verdicts == REUSED).any():
-            reused = events.filter(verdicts == REUSED)
-            letters = [self._reuse_letter(block, row) for row in reused.iter_rows(named=True)]
-            self._bury(reused.with_columns(cause=pl.lit("reused_id"), letter=pl.Series(letters)))
-        events = events.with_columns(counts=verdicts == NEW)
-        return events if verdicts.max(initial=0) < REPEAT else events.filter(verdicts < REPEAT)
-
-    @staticmethod
-    def _reuse_letter(block: Block, row: dict[str, Any]) -> bytes:
-        field = ID_FIELDS[block.kind]
-        reason = f"{field} {row.get(field)!r} was already used for another user or other items"
-        source = block.note["sources"][row["source"]]
-        return dead_letter(
-            Reject("reused_id", reason, field), block.kind, payload_of(block.kind, row), source, row["offset"]
-        )
-
     def _bury(self, dead: pl.DataFrame) -> None:
         if dead.height:
             self._counts.update({"dead": dead.height, **Counter(f"dead/{cause}" for cause in dead["cause"])})
@@ -120,3 +128,10 @@ class Gate:
             np.maximum.at(self._erased.column("until", np.int64), rows, erasures["timestamp"].to_numpy())
             self._storage.erase(erasures["user"].to_numpy())
         return erasures
+
+
+def _reuse_letter(kind: str, row: dict[str, Any], note: dict[str, Any]) -> bytes:
+    field = ID_FIELDS[kind]
+    reason = f"{field} {row.get(field)!r} was already used for another user or other items"
+    source = note["sources"][row["source"]]
+    return dead_letter(Reject("reused_id", reason, field), kind, payload_of(kind, row), source, row["offset"])

@@ -41,6 +41,16 @@ class Parts:
         return cls(data, ends - sizes, sizes)
 
     @classmethod
+    def joined(cls, several: Sequence["Pieces"]) -> "Parts":
+        each = list(map(cls.of, several))
+        shifts = np.cumsum([0, *(len(parts.data) for parts in each)])
+        return cls(
+            np.concatenate([parts.data for parts in each]),
+            np.concatenate([parts.starts + shift for parts, shift in zip(each, shifts, strict=False)]),
+            np.concatenate([parts.sizes for parts in each]),
+        )
+
+    @classmethod
     def _end_to_end(cls, data: bytes, sizes: Ints) -> "Parts":
         present = np.maximum(sizes, 0)
         return cls(np.frombuffer(data, np.uint8), np.cumsum(present) - present, sizes)

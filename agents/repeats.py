@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.identity import id_keys
-from unskew.estimators.arrays import Floats, Ints, Keys, compiled
+from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
 from unskew.estimators.keys import keys_of
 from unskew.estimators.state import State
 from unskew.schemas.settings import Settings
@@ -30,11 +30,17 @@ class Repeats:
             self._turns.reverse()
         self._claimed[self._turns[0]].touch(ids)
 
+    def claimed(self, ids: Keys) -> Flags:
+        return np.asarray(np.any([claimed.find(ids) >= 0 for claimed in self._claimed.values()], axis=0))
+
     def judge(self, events: pl.DataFrame) -> Ints:
-        """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event."""
-        ids, times = events["id"].to_numpy(), events["timestamp"].to_numpy()
-        ours = np.all([claimed.find(ids) < 0 for claimed in self._claimed.values()], axis=0)
-        ours[~ours] = self._seen.find(ids[~ours]) >= 0
+        """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event.
+
+        The column `claimed` says whether another partition had the id first, unless this one has it too.
+        """
+        ids, times, ours = events["id"].to_numpy(), events["timestamp"].to_numpy(), ~events["claimed"].to_numpy()
+        if not ours.all():
+            ours[~ours] = (self._seen.find(ids[~ours]) >= 0) | np.isin(ids[~ours], ids[ours])
         order = np.argsort(times, kind="stable")
         order = order[ours[order]]
         halves = np.ones(events.height, np.uint8)

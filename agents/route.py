@@ -4,13 +4,15 @@ It keeps no state and may send a record twice. Rows carry their source and offse
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from unskew.agents.blocks import Block, stack
+from unskew.agents.blocks import Block, Frames, stack
 from unskew.agents.decoding import decode
 from unskew.agents.identity import ID_FIELDS
 from unskew.agents.mapping.adapting import adapt
@@ -42,9 +44,14 @@ class Intake:
     table: pl.DataFrame | None = None
 
 
-def read(intake: Intake, settings: Settings, now: float) -> dict[str, pl.DataFrame]:
+def read(intake: Intake, settings: Settings, now: float) -> Frames:
     """The events by kind, and under "dead" the dead letters, each in the order of its offset."""
-    latest_ms = (now + settings.max_ahead_s) * 1000
+    return read_together([intake], settings, now)[0]
+
+
+def read_together(intakes: list[Intake], settings: Settings, now: float) -> list[Frames]:
+    """The same for each of one topic's partitions. Decoding has a fixed cost, which they share."""
+    intake, latest_ms = _joined(intakes), (now + settings.max_ahead_s) * 1000
     if intake.table is None and intake.kind not in settings.mapping:
         events, rejects = decode(intake.kind, intake.payloads, latest_ms)
         frames = {intake.kind: events}
@@ -53,12 +60,19 @@ def read(intake: Intake, settings: Settings, now: float) -> dict[str, pl.DataFra
         frames, rejects = adapt(intake.kind, records, settings, latest_ms)
     if list(frames) == ["items"]:
         frames["items"] = _with_delistings(frames["items"], intake, rejects)
-    frames["dead"] = _dead(intake, rejects)
-    return {kind: _located(frame, intake) for kind, frame in frames.items() if frame.height}
+    ends = np.cumsum([len(one.offsets) for one in intakes])
+    if rejects:
+        frames["dead"] = _dead(intake, rejects, lambda row: intakes[np.searchsorted(ends, row, "right")].source)
+    results: list[Frames] = [{} for _ in intakes]
+    for kind, frame in frames.items():
+        shares = _cut(_located(frame, intake), np.searchsorted(frame["row"].to_numpy(), ends)) if frame.height else []
+        for result, share in zip(results, shares, strict=False):
+            result |= {kind: share} if share.height else {}
+    return results
 
 
 def route(
-    decoded: list[tuple[dict[str, Any], dict[str, pl.DataFrame]]],
+    decoded: list[tuple[dict[str, Any], Frames]],
     settings: Settings,
     now: float,
     lists_seen: float | None = None,
@@ -68,14 +82,16 @@ def route(
     `lists_seen` is when the lists were first known to exist, if that was before they were read. Their wait for plays
     counts from then. Plays count from now, which only keeps them longer.
     """
-    by_kind = defaultdict(list)
+    by_kind: dict[str, dict[int, pl.DataFrame]] = defaultdict(dict)
     for number, (_, frames) in enumerate(decoded):
         for kind, frame in frames.items():
-            by_kind[kind].append(frame.with_columns(source=pl.lit(number, pl.UInt16)))
+            by_kind[kind][number] = frame
     sources, arrivals = [source for source, _ in decoded], {"impressions": lists_seen or now}
     blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
     for kind in sorted(by_kind, key=lambda kind: FIRST.get(kind, len(FIRST))):
-        events, note = stack(by_kind[kind]), {"sources": sources, "arrived": arrivals.get(kind, now)}
+        source_of = np.repeat(np.array(list(by_kind[kind]), np.uint16), list(map(len, by_kind[kind].values())))
+        events = stack(by_kind[kind].values()).with_columns(source=source_of)
+        note = {"sources": sources, "arrived": arrivals.get(kind, now)}
         if kind == "items":
             for partition, bound in enumerate(blocks):
                 needed = {"item_id", "duration_ms", "delisted", "source", "offset"}.intersection(events.columns)
@@ -97,8 +113,19 @@ def route(
 def _dealt(events: pl.DataFrame, owners: Ints, partitions: int) -> list[pl.DataFrame]:
     """Each partition's rows, in the order that they had."""
     in_order = events[np.argsort(owners.astype(np.int16), kind="stable")]  # by radix, for so narrow a type
-    heights = np.bincount(owners, minlength=partitions)
-    return [in_order.slice(end - height, height) for end, height in zip(np.cumsum(heights), heights, strict=True)]
+    return _cut(in_order, np.cumsum(np.bincount(owners, minlength=partitions)))
+
+
+def _cut(frame: pl.DataFrame, ends: Ints) -> list[pl.DataFrame]:
+    return [frame.slice(start, end - start) for start, end in pairwise([0, *ends.tolist()])]
+
+
+def _joined(intakes: list[Intake]) -> Intake:
+    if len(intakes) == 1:
+        return intakes[0]
+    payloads, keys = [one.payloads for one in intakes], [one.keys or [None] * len(one.offsets) for one in intakes]
+    offsets = np.concatenate([one.offsets for one in intakes])
+    return Intake(intakes[0].kind, {}, offsets, Parts.joined(payloads), Parts.joined(keys))
 
 
 def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
@@ -128,11 +155,11 @@ def _with_delistings(entries: pl.DataFrame, intake: Intake, rejects: dict[int, R
     )
 
 
-def _dead(intake: Intake, rejects: dict[int, Reject]) -> pl.DataFrame:
+def _dead(intake: Intake, rejects: dict[int, Reject], source_of: Callable[[int], dict[str, Any]]) -> pl.DataFrame:
     rows = sorted(rejects)
     payloads = [intake.payloads[row] for row in rows] if intake.table is None else as_json(intake.table[rows])
     letters = [
-        dead_letter(rejects[row], intake.kind, payload or b"", intake.source, int(intake.offsets[row]))
+        dead_letter(rejects[row], intake.kind, payload or b"", source_of(row), int(intake.offsets[row]))
         for row, payload in zip(rows, payloads, strict=True)
     ]
     return pl.DataFrame({"row": rows, "cause": [rejects[row].cause for row in rows], "letter": letters})

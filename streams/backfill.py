@@ -19,8 +19,7 @@ import polars as pl
 from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
-from unskew.agents.blocks import Block
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Block, Frames
 from unskew.agents.gate import SEQUENCE
 from unskew.agents.identity import ID_FIELDS
 from unskew.agents.route import route

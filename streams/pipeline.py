@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import orjson
 
-from unskew.agents.blocks import Block, Records
-from unskew.agents.correct import Correct, Frames
+from unskew.agents.blocks import Block, Frames, Records
+from unskew.agents.correct import Correct
 from unskew.agents.learn import Learn, encode
 from unskew.agents.storage import Table
 from unskew.estimators.estimator import Parameters

@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 import polars as pl
 
-from unskew.agents.blocks import Block, Records, stack
-from unskew.agents.correct import Frames, corrected_labels
+from unskew.agents.blocks import Block, Frames, Records, stack
+from unskew.agents.correct import corrected_labels
 from unskew.agents.learn import encode
 from unskew.agents.route import Intake
 from unskew.estimators.estimator import Parameters

@@ -2,17 +2,16 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import msgspec
-import polars as pl
 from faust.types import TP
 
-from unskew.agents.blocks import Block
+from unskew.agents.blocks import Block, Frames
 from unskew.agents.clock import Progress
 from unskew.agents.mapping import input_topics, source_of
-from unskew.agents.route import Intake, read, route
+from unskew.agents.route import Intake, read_together, route
 from unskew.streams.feed import HEARTBEAT_S, Fetch
-from unskew.streams.fetched import Fetched
 from unskew.streams.outbox import Outbox
 from unskew.streams.runner import Runner
 from unskew.streams.topics import source_name
@@ -55,20 +54,22 @@ class Routing(Runner):
         return HEARTBEAT_S if all(fetch.lag == 0 for fetch in fetches.values()) else HEARTBEAT_S / 10
 
     def _routed(self, fetches: dict[TP, Fetch]) -> Outbox:
-        now, decoded, progress, lists_seen = time.time(), [], {}, 0.0
-        warning = self._warning(fetches)
-        for tp, fetch in fetches.items():
-            frames = {}
-            if fetch.batches:
-                intake = self._intake(tp, fetch.take_records())
-                decoded.append((intake.source, frames := read(intake, self.settings, now)))
-            if "impressions" in frames:
-                lists_seen = max(lists_seen, self._first_seen(tp, fetch))
-            progress[tp] = self._progressed(tp, fetch, frames)
+        now, warning = time.time(), self._warning(fetches)
+        frames = self._read({tp: fetch for tp, fetch in fetches.items() if fetch.batches}, now)
+        decoded = [(self._source(tp), its) for tp, its in frames.items()]
+        seen = [self._first_seen(tp, fetches[tp]) for tp, its in frames.items() if "impressions" in its]
+        progress = {tp: self._progressed(tp, fetch, frames.get(tp, {})) for tp, fetch in fetches.items()}
         report, outbox = self._note_of(progress), self.context.outbox()
-        for partition, blocks in enumerate(route(decoded, self.settings, now, lists_seen)):
+        for partition, blocks in enumerate(route(decoded, self.settings, now, max(seen, default=None))):
             outbox.add_blocks("events", partition, [*warning, *blocks, report])
         return outbox
+
+    def _read(self, fetches: dict[TP, Fetch], now: float) -> dict[TP, Frames]:
+        frames: dict[TP, Frames] = {}
+        for topic in self._inputs:
+            if intakes := {tp: self._intake(tp, fetch) for tp, fetch in fetches.items() if tp.topic == topic}:
+                frames |= zip(intakes, read_together(list(intakes.values()), self.settings, now), strict=True)
+        return frames
 
     def _warning(self, fetches: dict[TP, Fetch]) -> list[Block]:
         """Goes ahead of the events when a source stops being caught up.
@@ -92,16 +93,19 @@ class Routing(Runner):
             self._ends[tp] = fetch.stable or 0, fetch.checked
         return self._ends[tp][1]
 
-    def _intake(self, tp: TP, records: Fetched) -> Intake:
-        source = {"topic": tp.topic, "partition": tp.partition, "id": self.context.topics[tp.topic].id}
-        self.count(len(records.offsets))
-        return Intake(source_of(tp.topic, self.settings), source, records.offsets, records.values, records.keys)
+    def _source(self, tp: TP) -> dict[str, Any]:
+        return {"topic": tp.topic, "partition": tp.partition, "id": self.context.topics[tp.topic].id}
 
-    def _progressed(self, tp: TP, fetch: Fetch, frames: dict[str, pl.DataFrame]) -> Progress:
+    def _intake(self, tp: TP, fetch: Fetch) -> Intake:
+        offsets, keys, values = fetch.take_records()
+        self.count(len(offsets))
+        return Intake(source_of(tp.topic, self.settings), self._source(tp), offsets, values, keys)
+
+    def _progressed(self, tp: TP, fetch: Fetch, frames: Frames) -> Progress:
         """Only valid events move a source's time or break its silence, as does a transaction that is still open."""
         before = self._progress[tp]
         timed = (frame for kind, frame in frames.items() if kind not in ("dead", "items"))
-        times = [stamp for frame in timed for stamp in frame["timestamp"][-TIMES:]]
+        times = [stamp for frame in timed for stamp in frame["timestamp"].to_numpy()[-TIMES:].tolist()]
         heard = times or fetch.stable != fetch.highwater or fetch.checked - before.checked > BLIND_S
         position = self.positions[tp] if fetch.position is None else fetch.position
         self._progress[tp] = Progress(

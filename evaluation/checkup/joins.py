@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Frames
 from unskew.estimators.keys import keys_of
 from unskew.estimators.rows import Rows
 from unskew.schemas.settings import Settings

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Frames
 from unskew.estimators.arrays import Floats, Keys
 from unskew.estimators.learner import Learner
 from unskew.estimators.lessons import Lesson

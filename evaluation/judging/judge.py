@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Frames
 from unskew.estimators.effect import counted
 from unskew.estimators.lessons import Lesson, Lists, Plays
 from unskew.estimators.registry import correct

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import orjson
 from msgspec.structs import replace
 
-from unskew.agents.blocks import stack
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Frames, stack
 from unskew.evaluation.judging.contenders import CORRECTIONS
 from unskew.evaluation.judging.findings import Findings, conclude
 from unskew.evaluation.judging.judge import Judge

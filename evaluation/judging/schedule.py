@@ -11,7 +11,7 @@ from typing import Literal
 
 import polars as pl
 
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Frames
 from unskew.schemas.settings import Settings
 
 Step = tuple[Literal["ask", "teach"], Frames]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct import Frames
+from unskew.agents.blocks import Frames
 from unskew.agents.route import Intake, read
 from unskew.estimators.keys import keys_of
 from unskew.schemas.settings import Settings
