@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 from faust.types import TP
 
@@ -13,6 +14,8 @@ from unskew.streams.outbox import Outbox
 from unskew.streams.runner import GATHERED_BYTES, TICK_S
 from unskew.streams.stateful import Stateful
 
+TICKS_PER_S = 25  # of all of a worker's partitions, while they keep up
+
 
 class Correcting(Stateful[Correct]):
     """Each partition has its own, so that one computes while another commits."""
@@ -21,10 +24,16 @@ class Correcting(Stateful[Correct]):
     thread = ThreadPoolExecutor(1, stage)
     _turns = asyncio.Semaphore(2)  # for large ticks, each of which holds its outputs until they are committed
 
+    @cached_property
+    def _partitions_here(self) -> int:
+        return sum(tp.topic == self.tp.topic for tp in self.context.app.assignor.assigned_actives())
+
     def gathered_bytes(self) -> int:
         """A worker with many partitions gathers less of each."""
-        here = sum(tp.topic == self.tp.topic for tp in self.context.app.assignor.assigned_actives())
-        return 8 * GATHERED_BYTES // max(8, here)
+        return 8 * GATHERED_BYTES // max(8, self._partitions_here)
+
+    def tick_s(self) -> float:
+        return TICK_S if self.feed.paused else max(TICK_S, self._partitions_here / TICKS_PER_S)
 
     def load(self, table: Table) -> Correct:
         return Correct(table, self.settings, self.tp.partition)

@@ -52,7 +52,7 @@ class Feed:
     """
 
     partitions: frozenset[TP]
-    ahead: int = 0  # bytes of each partition to gather while the stage is busy, since large batches are cheaper
+    ahead: int = 0  # bytes to gather while the stage is busy, since large batches are cheaper
     paused: bool = False  # the next poll is to bring no records
     due_at: float = 0  # when the stage wants its next tick even if no record comes
     _hungry: bool = True
@@ -62,8 +62,7 @@ class Feed:
 
     @property
     def wanted(self) -> frozenset[TP]:
-        most = self.ahead or self._hungry
-        return frozenset(tp for tp in self.partitions if self._gathered.get(tp, Fetch([])).size < most)
+        return self.partitions if self._size < (self.ahead or self._hungry) else frozenset()
 
     @property
     def patience(self) -> float:
@@ -98,10 +97,14 @@ class Feed:
     def ask(self, within: float) -> None:
         self._hungry, self.due_at = True, time.monotonic() + within
 
+    @property
+    def _size(self) -> int:
+        return sum(fetch.size for fetch in self._gathered.values() if fetch.batches)
+
     def _has_records(self) -> bool:
         """Not while more of them are on their way, and there is room."""
-        fetches = () if self.paused else self._gathered.values()
-        return any(fetch.batches and (not fetch.lag or fetch.size >= self.ahead) for fetch in fetches)
+        fetches, full = () if self.paused else self._gathered.values(), self._size >= self.ahead
+        return any(fetch.batches and (full or not fetch.lag) for fetch in fetches)
 
 
 @dataclass(eq=False)

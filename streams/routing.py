@@ -13,7 +13,7 @@ from unskew.agents.mapping import input_topics, source_of
 from unskew.agents.route import Intake, read_together, route
 from unskew.streams.feed import HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
-from unskew.streams.runner import Runner
+from unskew.streams.runner import TICK_S, Runner
 from unskew.streams.topics import source_name
 
 TIMES = 31  # of each fetch's latest events, for the median
@@ -26,8 +26,12 @@ class Routing(Runner):
     thread = ThreadPoolExecutor(1, stage)
 
     def gathered_bytes(self) -> int:
-        """Its many partitions fill a batch as it is."""
-        return 0
+        """In a backlog its many partitions fill a batch as it is. Else a fetch would grow stale between ticks."""
+        return 0 if any(source.backlog for source in self._progress.values()) else BURST_BYTES
+
+    def tick_s(self) -> float:
+        """Each tick sends blocks to every partition."""
+        return TICK_S * min(max(self.settings.partitions / 8, 2), 8)
 
     async def open(self) -> dict[TP, int]:
         topics, self._inputs = self.context.topics, input_topics(self.settings)

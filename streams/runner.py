@@ -22,7 +22,7 @@ from unskew.streams.topics import Topic
 
 Result = TypeVar("Result")
 
-TICK_S = 0.1  # a stage that keeps up gathers records for this long
+TICK_S = 0.1
 GATHERED_BYTES = 4 << 20
 
 
@@ -58,8 +58,12 @@ class Runner:
         self._ticking, self._closed = asyncio.Lock(), False
 
     def gathered_bytes(self) -> int:
-        """How much of each partition a tick waits for, while there is more to come."""
+        """How much a tick waits for, while there is more to come."""
         return GATHERED_BYTES
+
+    def tick_s(self) -> float:
+        """The least time from one tick to the next while the stage keeps up. Each tick has a fixed cost."""
+        return TICK_S
 
     async def take_over(self) -> None:
         """Before the tables are restored."""
@@ -91,9 +95,9 @@ class Runner:
             self._closed = False
             if time.monotonic() - self._committed_at > HEARTBEAT_S:
                 await self._commit_positions()
-        if within and not behind:
-            await asyncio.sleep(started + TICK_S - time.monotonic())
         self.feed.ahead = int(self.gathered_bytes() * self.context.health.room)
+        if within and not behind:
+            await asyncio.sleep(started + self.tick_s() - time.monotonic())
         self.feed.ask(within)
         self.context.app.consumer.wake()
 

@@ -39,3 +39,13 @@ def test_a_reader_that_is_sent_back_shows_it_though_it_had_been_idle_further_on(
     feed.ask(60)
     assert feed.offer({HERE: Fetch([], 1000, 1000, 1000)}) is None
     assert feed.offer(fetch(0, 40, 40)).fetches[HERE].start == 0
+
+
+def test_what_is_gathered_is_bounded_over_all_partitions_together():
+    partitions = [TP("plays", number) for number in range(3)]
+    feed = Feed(frozenset(partitions), ahead=100)
+    feed.ask(60)
+    assert feed.offer({partitions[0]: fetch(0, 60, 900)[HERE]}) is None
+    assert feed.accept(feed.offer({partitions[1]: fetch(0, 60, 900)[HERE]}))
+    assert feed.offer({tp: fetch(60, 100, 900)[HERE] for tp in partitions}) is None
+    assert not feed.wanted
