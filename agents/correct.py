@@ -88,21 +88,19 @@ class Correct:
 
     def receive(self, *blocks: Block) -> None:
         """Each worker's `route` sends small blocks, so their events take the costly steps together."""
-        arrived: dict[str, float] = {}
         for block in blocks:
             if block.kind == "progress":
                 self._clock.update(**block.note)
             elif block.kind == "end":
                 self._clock.end_at(**block.note)
             elif (events := self._gate.admit(block)) is not None:
-                arrived[block.kind] = max(arrived.get(block.kind, 0), block.note["arrived"])
                 if block.kind in ("impressions", "plays"):
                     self._clock.moved()
                 elif block.kind not in COUNTED_AS:
                     self._pass_on(block.kind, events)
         for kind in COUNTED_AS:
             if (events := self._gate.first_times(kind)) is not None:
-                self._accept(kind, events, arrived[kind])
+                self._accept(kind, events)
 
     def take(self, room: float = 1) -> Frames:
         """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
@@ -160,15 +158,15 @@ class Correct:
         if kind == "erasures" or self._partition == 0:
             self._outbox.append(Block(kind, events))
 
-    def _accept(self, kind: str, events: pl.DataFrame, arrived: float) -> None:
+    def _accept(self, kind: str, events: pl.DataFrame) -> None:
         if kind == "impressions":
-            self._pending.add_lists(events.drop("counts"), arrived)
+            self._pending.add_lists(events.drop("counts"))
         elif kind == "plays":
-            plays = self._described(events)
-            self._pending.add_plays(plays, arrived)
+            plays = self._described(events.drop("arrived"))
+            self._pending.add_plays(plays, events["arrived"].to_numpy().max() / 1000)
             self._waiting[kind].push(plays)
         else:
-            self._waiting[kind].push(events.drop("counts"))
+            self._waiting[kind].push(events.drop("counts", "arrived"))
 
     def _described(self, plays: pl.DataFrame) -> pl.DataFrame:
         weights = self._settings.action_weights

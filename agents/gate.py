@@ -57,13 +57,18 @@ class Gate:
         return events
 
     def first_times(self, kind: str) -> pl.DataFrame | None:
-        """Judges the kept events together, and returns the new ones. `counts` is false for a play's other half."""
+        """Judges the kept events together, and returns the new ones.
+
+        They get `arrived`, in milliseconds, and `counts`, which is false for a play's other half.
+        """
         if not (waiting := self._waiting.pop(kind, [])):
             return None
         frames, notes, claims = zip(*waiting, strict=True)
         block_of = np.repeat(np.arange(len(frames)), list(map(len, frames)))
         events = pl.concat(frames, how="diagonal_relaxed", rechunk=True)  # a backfill has wider numbers for its sources
-        events = self.without_erased(events.with_columns(block=block_of, claimed=np.concatenate(claims)))
+        arrived = np.array([int(note["arrived"] * 1000) for note in notes])[block_of]
+        events = events.with_columns(block=block_of, arrived=arrived, claimed=np.concatenate(claims))
+        events = self.without_erased(events)
         verdicts = self.repeats.judge(events)
         self._counts["repeated"] += int((verdicts == REPEAT).sum())
         if (verdicts == REUSED).any():

@@ -35,13 +35,14 @@ class Pending:
         self._fresh_times = state.notes.setdefault("fresh_times", [])  # each arrival, with its earliest list's time
         self.backlogs = {"fresh_lists": self._fresh, "open_lists": self._open, "clicks": self._clicks}
 
-    def add_lists(self, lists: pl.DataFrame, arrived: float) -> None:
+    def add_lists(self, lists: pl.DataFrame) -> None:
+        """Each keeps its own time in `arrived`: with a later one, its plays could be dropped while it waits."""
         lists = timed_by_list(lists, self._state, self._settings)
-        history = lists["timestamp"] < (arrived - self._settings.grace_s - self._settings.quiet_s) * 1000
-        self._open.push(lists.filter(~history))
+        history = lists["timestamp"] < lists["arrived"] - (self._settings.grace_s + self._settings.quiet_s) * 1000
+        self._open.push(lists.filter(~history).drop("arrived"))
         if history.any():
-            self._fresh.push(lists.filter(history).with_columns(arrived=pl.lit(int(arrived * 1000), pl.Int64)))
-            self._fresh_times.append((int(arrived * 1000), int(lists["timestamp"].to_numpy().min())))
+            self._fresh.push(fresh := lists.filter(history))
+            self._fresh_times += fresh.group_by("arrived", maintain_order=True).agg(pl.min("timestamp")).rows()
 
     def add_plays(self, plays: pl.DataFrame, arrived: float) -> None:
         self._clicks.push(clicks_of(plays), arrived)

@@ -33,7 +33,9 @@ class Correcting(Stateful[Correct]):
         return 8 * GATHERED_BYTES // max(8, self._partitions_here)
 
     def tick_s(self) -> float:
-        return TICK_S if self.feed.paused else max(TICK_S, self._partitions_here / TICKS_PER_S)
+        if self.feed.paused or self.feed.has_backlog:
+            return TICK_S
+        return min(max(TICK_S, self._partitions_here / TICKS_PER_S), HEARTBEAT_S)
 
     def load(self, table: Table) -> Correct:
         return Correct(table, self.settings, self.tp.partition)

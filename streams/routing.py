@@ -11,13 +11,14 @@ from unskew.agents.blocks import Block, Frames
 from unskew.agents.clock import Progress
 from unskew.agents.mapping import input_topics, source_of
 from unskew.agents.route import Intake, read_together, route
+from unskew.estimators.arrays import Ints
 from unskew.streams.feed import HEARTBEAT_S, Fetch
 from unskew.streams.outbox import Outbox
 from unskew.streams.runner import TICK_S, Runner
 from unskew.streams.topics import source_name
 
 TIMES = 31  # of each fetch's latest events, for the median
-BURST_BYTES = 256 << 10  # in one fetch
+BURST_BYTES = 256 << 10  # more than live traffic brings in a tick
 BLIND_S = 10  # after this long with no word from the broker, a silence must be heard anew
 
 
@@ -26,7 +27,7 @@ class Routing(Runner):
     thread = ThreadPoolExecutor(1, stage)
 
     def gathered_bytes(self) -> int:
-        """In a backlog its many partitions fill a batch as it is. Else a fetch would grow stale between ticks."""
+        """It goes on fetching between ticks, so that each has the latest events. A backlog fills a batch as it is."""
         return 0 if any(source.backlog for source in self._progress.values()) else BURST_BYTES
 
     def tick_s(self) -> float:
@@ -58,11 +59,13 @@ class Routing(Runner):
         return HEARTBEAT_S if all(fetch.lag == 0 for fetch in fetches.values()) else HEARTBEAT_S / 10
 
     def _routed(self, fetches: dict[TP, Fetch]) -> Outbox:
-        now, warning = time.time(), self._warning(fetches)
+        now = time.time()
+        rising = [tp for tp, fetch in fetches.items() if _is_large(fetch) and not self._progress[tp].backlog]
         frames = self._read({tp: fetch for tp, fetch in fetches.items() if fetch.batches}, now)
         decoded = [(self._source(tp), its) for tp, its in frames.items()]
         seen = [self._first_seen(tp, fetches[tp]) for tp, its in frames.items() if "impressions" in its]
         progress = {tp: self._progressed(tp, fetch, frames.get(tp, {})) for tp, fetch in fetches.items()}
+        warning = self._warning({tp: frames.get(tp, {}) for tp in rising})
         report, outbox = self._note_of(progress), self.context.outbox()
         for partition, blocks in enumerate(route(decoded, self.settings, now, max(seen, default=None))):
             outbox.add_blocks("events", partition, [*warning, *blocks, report])
@@ -75,17 +78,16 @@ class Routing(Runner):
                 frames |= zip(intakes, read_together(list(intakes.values()), self.settings, now), strict=True)
         return frames
 
-    def _warning(self, fetches: dict[TP, Fetch]) -> list[Block]:
-        """Goes ahead of the events when a source stops being caught up.
+    def _warning(self, rising: dict[TP, Frames]) -> list[Block]:
+        """Goes ahead of the events when sources stop being caught up, and holds each at its earliest event.
 
         `correct` may fetch them before the report that follows, and would label them at once, out of order.
         """
-        rising = {
-            tp: Progress(self.positions[tp], True, [], fetch.checked, fetch.checked)
-            for tp, fetch in fetches.items()
-            if not self._progress[tp].backlog and (fetch.lag or fetch.size > BURST_BYTES)
-        }
-        return [self._note_of(rising)] if rising else []
+        held = {}
+        for tp, frames in rising.items():
+            checked, earliest = self._progress[tp].checked, sorted(int(times.min()) for times in _times_in(frames))[:1]
+            held[tp] = Progress(self.positions[tp], True, earliest, checked, checked)
+        return [self._note_of(held)] if held else []
 
     def _note_of(self, progress: dict[TP, Progress]) -> Block:
         by_name = {source_name(*tp): msgspec.to_builtins(one) for tp, one in progress.items()}
@@ -108,11 +110,18 @@ class Routing(Runner):
     def _progressed(self, tp: TP, fetch: Fetch, frames: Frames) -> Progress:
         """Only valid events move a source's time or break its silence, as does a transaction that is still open."""
         before = self._progress[tp]
-        timed = (frame for kind, frame in frames.items() if kind not in ("dead", "items"))
-        times = [stamp for frame in timed for stamp in frame["timestamp"].to_numpy()[-TIMES:].tolist()]
+        times = [stamp for stamps in _times_in(frames) for stamp in stamps[-TIMES:].tolist()]
         heard = times or fetch.stable != fetch.highwater or fetch.checked - before.checked > BLIND_S
         position = self.positions[tp] if fetch.position is None else fetch.position
         self._progress[tp] = Progress(
             position, fetch.lag != 0, times, fetch.checked, fetch.checked if heard else before.quiet_since
         )
         return self._progress[tp]
+
+
+def _is_large(fetch: Fetch) -> bool:
+    return bool(fetch.lag) or fetch.size > BURST_BYTES
+
+
+def _times_in(frames: Frames) -> list[Ints]:
+    return [frame["timestamp"].to_numpy() for kind, frame in frames.items() if kind not in ("dead", "items")]

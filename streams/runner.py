@@ -22,7 +22,7 @@ from unskew.streams.topics import Topic
 
 Result = TypeVar("Result")
 
-TICK_S = 0.1
+TICK_S = 0.1  # the shortest rest between ticks
 GATHERED_BYTES = 4 << 20
 
 

@@ -6,6 +6,7 @@ import pytest
 from stages import NOW, Stages, T, played, run, shown
 from traffic import traffic
 
+from unskew.agents.blocks import Block
 from unskew.agents.route import Intake, read, route
 from unskew.schemas.settings import Settings
 
@@ -149,6 +150,19 @@ def test_a_surface_that_is_seldom_clicked_is_no_outage():
     clicked = [one for one in lists if rng.random() < (0.005 if one["surface"] == "mail" else 0.5)]
     plays = [played("a", (one["timestamp"] - T) // 1000 + 1, one["user_id"], one["impression_id"]) for one in clicked]
     assert run({"partitions": 1}, impressions=lists, plays=plays).counts["plays_missing"] == 0
+
+
+def test_a_list_keeps_its_play_when_a_much_later_list_comes_in_the_same_tick():
+    stages = Stages(partitions=1, join_window_s=100)
+    stages.send("plays", [played("b", on="l")])
+    early = stages.routed("impressions", [shown("l")])
+    stages.now += 1000
+    stages.receive(early, stages.routed("impressions", [shown("m", 5000)]))
+    (correct,) = stages.correct
+    caught_up = {"backlog": False, "times": [T + 5_000_000] * 9, "checked": stages.now, "quiet_since": stages.now}
+    kinds = {"all": ["impressions", "plays"]}
+    correct.receive(Block("progress", note={"kinds": kinds, "progress": {"all": caught_up}}))
+    assert correct.take()["impressions"]["clicked"].to_list() == [[1]]
 
 
 def test_only_lists_count_their_wait_from_when_they_were_first_seen():

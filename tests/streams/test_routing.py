@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import orjson
 import pytest
 from faust.types import TP
-from stages import Stages, carried, played
+from stages import Stages, T, carried, played
 
+from unskew.agents.clock import Clock
 from unskew.agents.mapping import input_topics
 from unskew.agents.parts import Parts
 from unskew.streams.feed import Fetch
@@ -60,3 +61,17 @@ def test_a_play_waits_for_an_earlier_edit_when_a_backlog_begins(edits_unread):
         correct.receive(block)
         flags += [flag for kind, frame in correct.take().items() if kind == "plays" for flag in frame["own_playlist"]]
     assert flags == [True]
+
+
+def test_one_wrong_clock_at_the_start_of_a_backlog_moves_nothing():
+    settings, sent = Stages(partitions=1).settings, []
+    routing, clock = opened(settings, sent), Clock({}, settings)
+    plays = TP(settings.topic("plays"), 0)
+    routing._routed({tp: fetch_of([], 0) for tp in routing.feed.partitions})
+    routing._routed({plays: fetch_of([played("a", n) for n in range(9)], 0)})
+    wrong = fetch_of([played("a", 50_000)], 9, behind=1)
+    routing._routed({tp: fetch_of([], 0) for tp in routing.feed.partitions} | {plays: wrong})
+    for block in sent:
+        if block.kind == "progress":
+            clock.update(**block.note)
+    assert T <= clock.horizon().take + settings.grace_s * 1000 < T + 9000
