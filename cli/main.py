@@ -60,6 +60,7 @@ def _collect_seldom(context: typer.Context) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # as the files are, whatever the locale
     try:
         app()
     except UnskewError as error:

@@ -1,5 +1,8 @@
+import os
 import random
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +152,10 @@ def test_the_command_sums_up_and_fails_if_every_time_is_in_seconds(logs, tmp_pat
     assert "epoch seconds" in str(
         CliRunner().invoke(app, ["replay", str(tmp_path), "--out", str(tmp_path / "out")]).exception
     )
+
+
+def test_the_report_is_printed_in_an_ascii_locale(logs, tmp_path):
+    command = [Path(sys.executable).with_name("unskew"), "replay", logs, "--out", tmp_path]
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.run(command, env=os.environ | plain, capture_output=True, check=True).stdout
+    assert not printed.decode().isascii()
