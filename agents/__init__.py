@@ -1,1 +1,1 @@
-"""The stages. Each turns a batch and its tables into outputs and table changes."""
+"""The three Faust agents: start at `app.py`. Each has a folder, with a stage that knows no broker and its task."""

@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from unskew.estimators.effect import Effect
+from unskew.estimators.effects.effect import Effect
 from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.replay import learned, replay
 from unskew.schemas.settings import Settings
-from unskew.streams.replay import learned, replay
 
 LISTS_ONLY = {"ratings": 0, "playlist_plays": 0}
 WEIGHTS = np.array([0.4, 0.8, -0.3, -0.2, 0.3])

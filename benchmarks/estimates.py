@@ -17,9 +17,9 @@ import public_data
 from public_data import Frames
 
 from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.replay import learned, replay
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
-from unskew.streams.replay import learned, replay
 
 LISTS_ONLY = {"ratings": 0, "playlist_plays": 0, "watch_time": False, "countries": ()}
 EVIDENCE = {

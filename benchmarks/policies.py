@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 import public_data
 
+from unskew.offline.replay import replay
 from unskew.schemas.settings import Settings
 from unskew.serving.reader import Reader
-from unskew.streams.replay import replay
 
 DEPTH = 10
 DISCOUNTS = 1 / np.log2(np.arange(2, DEPTH + 2))

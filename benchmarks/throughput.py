@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-import race
-from backlog import Backlog
+from harness import race
+from harness.backlog import Backlog
+from harness.sides import SIDES
 from local_kafka import Broker, SetupError
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from sides import SIDES
 
 HOUR_MS = 3_600_000
 START_MS = int(time.time() * 1000) - 48 * HOUR_MS  # recent, or the broker's retention would remove the backlog

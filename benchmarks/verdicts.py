@@ -5,16 +5,16 @@ from collections import Counter
 
 import numpy as np
 
-from unskew.estimators.keys import SEPARATOR, keys_of
-from unskew.estimators.lessons import Lists
-from unskew.evaluation.judging.judge import Judge
-from unskew.evaluation.judging.metrics import DISCOUNTS
-from unskew.evaluation.judging.schedule import schedule
-from unskew.evaluation.judging.tally import WARM_UP
-from unskew.evaluation.judging.verdict import decide
+from unskew.columns.keys import SEPARATOR, keys_of
+from unskew.columns.training_batch import Lists
+from unskew.evaluation.offline.evaluator import Judge
+from unskew.evaluation.offline.results.metrics import DISCOUNTS
+from unskew.evaluation.offline.results.tally import WARM_UP
+from unskew.evaluation.offline.results.verdict import decide
 from unskew.evaluation.simulator import Scenario, Truth, simulate
+from unskew.offline.prequential import schedule
+from unskew.offline.replay import lessons
 from unskew.schemas.settings import Settings
-from unskew.streams.replay import lessons
 
 SERVICE = {"lists": 20_000, "users": 300, "items": 120, "shuffled_share": 0.25, "ratings": 0, "playlist_plays": 0}
 CASES = {

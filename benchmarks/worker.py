@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-import race
-from backlog import DURATION_MS, Backlog
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+from harness import race
+from harness.backlog import DURATION_MS, Backlog
+from harness.sides import SIDES
 from local_kafka import Broker
-from sides import SIDES
 
 START_MS = int(time.time() * 1000) - 48 * 3_600_000
 

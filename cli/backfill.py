@@ -16,8 +16,8 @@ def backfill(
 ) -> None:
     """Make history from files the starting state of a new service. It is safe to run again if interrupted."""
     from unskew.evaluation.summary import progress
+    from unskew.offline import backfill as backfilling
     from unskew.schemas.settings.loading import load_settings
-    from unskew.streams import backfill as backfilling
 
     with progress() as report:
         counts = backfilling.backfill(

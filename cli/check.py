@@ -21,18 +21,18 @@ def check(
     """Say what is wrong with the logs, which biases they can identify, and what to log for the others."""
     from rich.console import Console
 
-    from unskew.agents.learn import encode
-    from unskew.evaluation.checkup.examining import examine
-    from unskew.evaluation.checkup.report import report_of
+    from unskew.columns.records import encode
     from unskew.evaluation.summary import progress
+    from unskew.evaluation.validation.findings import examine
+    from unskew.evaluation.validation.report import report_of
+    from unskew.offline.formats.finding import event_files
+    from unskew.offline.formats.reading import intakes
     from unskew.schemas.settings.loading import load_settings
-    from unskew.streams.files.finding import event_files
-    from unskew.streams.files.reading import intakes
 
     settings = load_settings(config)
     with progress() as report:
         if source is None:
-            from unskew.streams.sampling import latest_intakes
+            from unskew.evaluation.validation.sampling import latest_intakes
 
             findings = examine(latest_intakes(settings, last), settings, report)
         else:

@@ -17,8 +17,8 @@ def dashboard(
     from unskew.schemas.settings.loading import load_settings
     from unskew.serving.dashboard.sampler import Sampler
     from unskew.serving.dashboard.server import application
-    from unskew.serving.web import listen
-    from unskew.streams.watching import overviews
+    from unskew.serving.http.web import listen
+    from unskew.serving.status.watching import overviews
 
     settings = load_settings(config)
     sampler = Sampler(settings, lambda: overviews(settings))

@@ -20,10 +20,10 @@ def evaluate(
     """Test on your own logs whether debiased scores rank better than raw ones, and write a report."""
     from rich.console import Console
 
-    from unskew.agents.learn import encode
-    from unskew.evaluation import judging
-    from unskew.evaluation.judging.report import render
-    from unskew.evaluation.judging.terminal import overview
+    from unskew.columns.records import encode
+    from unskew.evaluation import offline
+    from unskew.evaluation.offline.report.page import render
+    from unskew.evaluation.offline.report.terminal import overview
     from unskew.evaluation.summary import plain
     from unskew.schemas.settings.loading import load_settings
 
@@ -31,7 +31,7 @@ def evaluate(
     if path.suffix.lower() not in (".html", ".htm"):  # so that a slip overwrites no log
         raise UnskewError(f"--out is {out}, expected a folder or a name that ends in .html")
     with Console(stderr=True).status("Evaluating"):
-        findings = judging.evaluate(source, load_settings(config))
+        findings = offline.evaluate(source, load_settings(config))
     if json:
         print(encode(findings).decode())
     else:

@@ -24,8 +24,8 @@ def replay(
     from rich.console import Console
 
     from unskew.evaluation.summary import plain, progress, summary
+    from unskew.offline import replay as replaying
     from unskew.schemas.settings.loading import load_settings
-    from unskew.streams import replay as replaying
 
     settings, cores = load_settings(config), min(os.cpu_count() or 1, MOST_CORES)
     with progress() as report:

@@ -15,8 +15,8 @@ def send(
     """Stream event files to Kafka, in time order."""
     from rich.console import Console
 
+    from unskew.offline.sending import send_folder
     from unskew.schemas.settings.loading import load_settings
-    from unskew.streams.sending import send_folder
 
     settings, total = load_settings(config), 0
     with Console(stderr=True).status("Reading") as status:

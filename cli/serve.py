@@ -16,9 +16,9 @@ def serve(
 ) -> None:
     """Score, rank and explain over HTTP."""
     from unskew.schemas.settings.loading import load_settings
+    from unskew.serving.http.server import application
+    from unskew.serving.http.web import guard, listen
     from unskew.serving.reader import Reader
-    from unskew.serving.server import application
-    from unskew.serving.web import guard, listen
 
     settings = load_settings(config)
     host, token = host or settings.serving.host, settings.serving.token

@@ -51,7 +51,7 @@ def simulate(
         _refuse_real_logs(out)
         print(_write(scenario, out), f"in {out}, with what was planted in truth.json")
     else:
-        from unskew.streams.sending import send_folder
+        from unskew.offline.sending import send_folder
 
         settings = load_settings(config)
         with tempfile.TemporaryDirectory() as folder:

@@ -22,7 +22,7 @@ def status(
 
     from unskew.evaluation.status import status_report
     from unskew.schemas.settings.loading import load_settings
-    from unskew.streams.watching import overviews
+    from unskew.serving.status.watching import overviews
 
     with closing(overviews(load_settings(config))) as watch:
         overview = next(watch)

@@ -1,1 +1,1 @@
-"""The maths, a file per bias, and the model: arrays in, arrays out, with no Kafka, files or clock."""
+"""The maths, a file or folder for each bias: arrays in, arrays out, with no Kafka, files or clock."""

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.keys import SEPARATOR, keys_of
-from unskew.estimators.rows import TEXT, Rows
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keys import SEPARATOR, keys_of
 
 # Lists of names have SEPARATOR between them, and attributes are a JSON object. Empty text is unknown.
 TEXT_FIELDS = ("categories", "tags", "flags", "country", "attributes")

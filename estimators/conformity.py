@@ -4,13 +4,15 @@ from dataclasses import asdict
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints, compiled
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.loops import compiled
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson, Ratings
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.evidence import Evidence, group_of, support
-from unskew.estimators.lessons import SUMMARY_FIELDS, Lesson, Ratings
-from unskew.estimators.rating_scale import Scale, scale_in
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import Evidence, group_of, support
+from unskew.estimators.statistics.rating_scale import Scale, scale_in
 from unskew.schemas.biases import Bias
+from unskew.schemas.events import SUMMARY_FIELDS
 from unskew.schemas.settings import Settings
 
 LEAST, FEW = 50_000, 200

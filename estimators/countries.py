@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Ints
+from unskew.columns.arrays import Ints
+from unskew.columns.keyed_table import Rows
+from unskew.columns.state import State
+from unskew.columns.training_batch import Events
 from unskew.estimators.catalogue import note, text_of
-from unskew.estimators.lessons import Events
-from unskew.estimators.rows import Rows
-from unskew.estimators.state import State
 
 COUNTRY = "profiles.country"  # a column of items and of users, which exists once one of them has a country
 HOME = "home"  # a column of events: their `user_country`, or else the last one that their user gave

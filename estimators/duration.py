@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints, compiled
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.loops import compiled
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson, Plays
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.evidence import Evidence, group_of
-from unskew.estimators.lessons import Lesson, Plays
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import Evidence, group_of
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 

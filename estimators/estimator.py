@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from unskew.estimators.arrays import Ints
-from unskew.estimators.lessons import Lesson
-from unskew.estimators.rows import Rows
-from unskew.estimators.state import State
+from unskew.columns.arrays import Ints
+from unskew.columns.keyed_table import Rows
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 

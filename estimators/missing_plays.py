@@ -1,7 +1,7 @@
 """Says when lists go on and their plays don't."""
 
+from unskew.columns.training_batch import Lesson
 from unskew.estimators.estimator import Estimate, Estimator
-from unskew.estimators.lessons import Lesson
 from unskew.schemas.biases import Bias
 
 MEMORY = 1000  # lists

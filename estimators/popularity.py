@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
+from unskew.columns.arrays import Flags, Floats, Ints, Keys
+from unskew.columns.keys import pair_keys
+from unskew.columns.loops import compiled
+from unskew.columns.state import State
+from unskew.columns.training_batch import Events, Lesson
 from unskew.estimators.estimator import Estimator
-from unskew.estimators.interactions import interactions
-from unskew.estimators.keys import pair_keys
-from unskew.estimators.lessons import Events, Lesson
-from unskew.estimators.state import State
+from unskew.estimators.statistics.interactions import interactions
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_MS
 

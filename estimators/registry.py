@@ -1,21 +1,21 @@
 """Every estimator, in the order in which they correct and observe."""
 
+from unskew.columns.training_batch import Lesson
 from unskew.estimators.anchoring import Anchoring
 from unskew.estimators.conformity import Conformity
-from unskew.estimators.contrast import Contrast
-from unskew.estimators.declinism import Declinism
 from unskew.estimators.duration import Duration
+from unskew.estimators.effects.contrast import Contrast
+from unskew.estimators.effects.declinism import Declinism
+from unskew.estimators.effects.halo import Halo
+from unskew.estimators.effects.homophily import Homophily
+from unskew.estimators.effects.summaries import Summaries
 from unskew.estimators.estimator import Estimator, Parameters
-from unskew.estimators.halo import Halo
-from unskew.estimators.homophily import Homophily
-from unskew.estimators.lessons import Lesson
 from unskew.estimators.missing_plays import MissingPlays
 from unskew.estimators.own_playlist import OwnPlaylist
 from unskew.estimators.popularity import Popularity
 from unskew.estimators.position import Position
 from unskew.estimators.profiles import Profiles
 from unskew.estimators.self_selection import SelfSelection
-from unskew.estimators.summaries import Summaries
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.section import Mode
 

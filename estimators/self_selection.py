@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints, Keys
+from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson, Ratings
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.evidence import GROUPS, Evidence, group_of, jackknife, support
-from unskew.estimators.lessons import Lesson, Ratings
-from unskew.estimators.rating_scale import scale_in
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import GROUPS, Evidence, group_of, jackknife, support
+from unskew.estimators.statistics.rating_scale import scale_in
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 

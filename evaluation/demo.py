@@ -13,16 +13,16 @@ from rich.table import Table
 from unskew.evaluation.scenario import Scenario
 from unskew.evaluation.simulator import Logs, Truth, simulate
 from unskew.evaluation.summary import table_of
+from unskew.offline.replay import replay
+from unskew.offline.sending import send_folder
 from unskew.schemas.biases import Bias
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
-from unskew.serving import wording
-from unskew.serving.biases import read_biases
-from unskew.serving.overview import Overview
 from unskew.serving.reader import Reader
-from unskew.streams.replay import replay
-from unskew.streams.sending import send_folder
-from unskew.streams.watching import overviews
+from unskew.serving.status import wording
+from unskew.serving.status.biases import read_biases
+from unskew.serving.status.overview import Overview
+from unskew.serving.status.watching import overviews
 
 SLOTS_SHOWN = (2, 3, 5, 10)
 TOP = 10

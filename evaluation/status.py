@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from unskew.evaluation.summary import plain, summary, table_of
-from unskew.serving import wording
-from unskew.serving.overview import Overview
+from unskew.serving.status import wording
+from unskew.serving.status.overview import Overview
 
 
 def status_report(overview: Overview) -> Group:

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unskew.schemas.biases import Bias
-from unskew.serving.wording import counted, point
+from unskew.serving.status.wording import counted, point
 
 EVENTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlist edits"}
 PLAYS = {

@@ -43,6 +43,9 @@ class Summary(Event):
     origin: Literal["all", "similar"] | None = None
 
 
+SUMMARY_FIELDS = Summary.__struct_fields__
+
+
 class Impression(Event):
     """One list as shown."""
 
@@ -151,3 +154,6 @@ EVENTS: dict[str, type[Event]] = {
     "plays": Play,
     "ratings": Rating,
 }
+
+
+COUNTED_AS = {"impressions": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlists"}

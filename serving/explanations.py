@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from unskew.estimators import formula
-from unskew.estimators.formula import Vectors
+from unskew.schemas import formula
 from unskew.schemas.api import Explanation, Feature
+from unskew.schemas.formula import Vectors
 from unskew.schemas.scores import ModelRecord
-from unskew.serving.generation import Generation, Traits
-from unskew.serving.index import Id
 from unskew.serving.ranking import listed
+from unskew.serving.scores.generation import Generation, Traits
+from unskew.serving.scores.index import Id
 
 MOST_ABSENT = 5
 

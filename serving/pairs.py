@@ -10,8 +10,8 @@ from typing import TextIO
 
 import polars as pl
 
-from unskew.estimators.formula import FIELDS
 from unskew.schemas.errors import UnskewError
+from unskew.schemas.formula import FIELDS
 from unskew.serving.reader import Reader
 
 COLUMNS = ("user_id", "item_id")

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from unskew.estimators.formula import Array
 from unskew.schemas.api import RANKER, Divergence, Ranked, Ranking
+from unskew.schemas.formula import Array
 from unskew.schemas.policies import Calibration, Policies
 from unskew.schemas.profiles import Profile
-from unskew.serving.generation import Generation
-from unskew.serving.index import Id, Ints
 from unskew.serving.policies import amplification, anchors, calibration, exploration, popularity
-from unskew.serving.vectors import Rows
+from unskew.serving.scores.generation import Generation
+from unskew.serving.scores.index import Id, Ints
+from unskew.serving.scores.vectors import Rows
 
 EDGE = 0.02  # keeps the logit of a rating or a satisfaction at either end of its scale from dwarfing all policies
 

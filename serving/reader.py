@@ -8,19 +8,19 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from unskew.estimators.formula import Array
 from unskew.schemas.api import Explanation, Ranking, Status
 from unskew.schemas.errors import UnskewError
+from unskew.schemas.formula import Array
 from unskew.schemas.policies import Policies
 from unskew.schemas.profiles import Profile
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.loading import load_settings
 from unskew.serving.explanations import explain
-from unskew.serving.follower import Follower
-from unskew.serving.index import Id
 from unskew.serving.policies.calibration import POOL
 from unskew.serving.ranking import Ranker
-from unskew.serving.store import Store
+from unskew.serving.scores.index import Id
+from unskew.serving.scores.store import ScoreStore
+from unskew.streams.follower import Follower
 
 CAUGHT_UP_S = 10
 ITEMS_AT_ONCE = 8192
@@ -35,18 +35,18 @@ class NotReadyError(UnskewError):
 class Reader:
     """Any number of threads may share one. An unknown user gets the non-personal score."""
 
-    def __init__(self, source: Store | Follower[Store]) -> None:
+    def __init__(self, source: ScoreStore | Follower[ScoreStore]) -> None:
         self._source = source
 
     @classmethod
     def open(cls, out: Path | str) -> Self:
         """Reads a replay's output folder."""
-        return cls(Store.load(Path(out)))
+        return cls(ScoreStore.load(Path(out)))
 
     @classmethod
     def follow(cls, settings: Settings | None = None, *, wait: bool = True) -> Self:
         """Follows the scores topic in a thread. Returns once caught up, or at once with `wait=False`."""
-        reader = cls(Follower(settings or load_settings(), "scores", Store))
+        reader = cls(Follower(settings or load_settings(), "scores", ScoreStore))
         try:
             return reader.wait() if wait else reader
         except BaseException:
@@ -70,7 +70,7 @@ class Reader:
         self.close()
 
     def status(self) -> Status:
-        if isinstance(source := self._source, Store):
+        if isinstance(source := self._source, ScoreStore):
             current, caught_up, behind_s, age_s, problem = source.current, True, None, None, None
         else:
             current, behind_s, problem = source.copy.current, source.behind_s, source.problem
@@ -155,8 +155,8 @@ class Reader:
         with (store := self._store()).lock:
             return store.current.fact("interactions", store.current.items.find(_many(item_ids)))
 
-    def _store(self) -> Store:
-        if isinstance(source := self._source, Store):
+    def _store(self) -> ScoreStore:
+        if isinstance(source := self._source, ScoreStore):
             return source
         if source.behind_s is None:
             raise NotReadyError(source.problem or f"still reading {source.topic}")

@@ -1,1 +1,1 @@
-"""What runs the stages: the Faust worker on Kafka, and the replay on files."""
+"""Kafka, and the RocksDB stores that its changelogs restore. Nothing here knows a stage or a bias."""

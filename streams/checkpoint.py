@@ -26,11 +26,11 @@ import orjson
 import rocksdict
 from faust.stores.rocksdb import Store
 
-from unskew.agents.journal import Changes
+from unskew.columns.storage.store import Changes
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
-from unskew.streams import tables
-from unskew.streams.outbox import SEND_TIMEOUT_S, Outbox, new_producer
+from unskew.streams import rocks
+from unskew.streams.producer import SEND_TIMEOUT_S, Outbox, new_producer
 from unskew.streams.topics import TOMBSTONE_MS, Topic
 
 LOCAL_BATCH_BYTES = 1 << 20
@@ -48,11 +48,11 @@ class BadRestore(Exception):
 
 def open_db(path: Path) -> rocksdict.Rdict:
     """Starts afresh if the copy on disk is so old that the changelog may have dropped tombstones that it never saw."""
-    db = rocksdict.Rdict(str(path), tables.options())
+    db = rocksdict.Rdict(str(path), rocks.options())
     if not (mark := db.get(MARK)) or time.time() - orjson.loads(mark)["at"] > TOMBSTONE_MS / 2000:
         db.close()
         shutil.rmtree(path)
-        db = rocksdict.Rdict(str(path), tables.options())
+        db = rocksdict.Rdict(str(path), rocks.options())
     # The changelog is the write-ahead log. A crash leaves the writes up to some point, and a restore does the rest.
     unlogged = rocksdict.WriteOptions()
     unlogged.disable_wal = True  # type: ignore[method-assign, assignment]  # a property, whatever its stub says
@@ -67,7 +67,7 @@ class Checkpoint:
         self._producer = new_producer(settings, f"{settings.name}.{stage}.{partition}")
         self._token = uuid.uuid4().bytes
         self._changes: Changes = {}
-        self._aside: tables.Spill | None = None
+        self._aside: rocks.Spill | None = None
         self._in_transaction = False
         self.offset, self.saved_at = 0, time.monotonic()
 
@@ -81,8 +81,8 @@ class Checkpoint:
         fence.add(self._changelog, self.partition, [FENCE], [self._token])
         await fence.send()
 
-    def open(self, db: rocksdict.Rdict) -> tables.RocksTable:
-        self._table, self._folder = tables.RocksTable(db), Path(db.path())
+    def open(self, db: rocksdict.Rdict) -> rocks.RocksStore:
+        self._table, self._folder = rocks.RocksStore(db), Path(db.path())
         if self._table.get(FENCE) != self._token:
             raise Superseded(f"another worker has taken {self._changelog} partition {self.partition}")
         self._keys = set(self._table.keys(b"")) - {FENCE, MARK, Store.offset_key}
@@ -104,7 +104,7 @@ class Checkpoint:
         """Adds some of a large checkpoint's changes. They wait on disk, and the transaction stays open for the rest."""
         self._note_keys(changes)
         outbox.add(self._changelog, self.partition, list(changes), list(changes.values()))
-        self._aside = self._aside or tables.Spill(self._folder)
+        self._aside = self._aside or rocks.Spill(self._folder)
         self._aside.add(changes)
 
     def prepare(self, outbox: Outbox, changes: Changes, offset: int) -> None:

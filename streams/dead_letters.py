@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from kafka import TopicPartition
 
-from unskew.agents.mapping import input_topics, topic_of
 from unskew.schemas.dead_letters import DeadLetter
 from unskew.schemas.errors import UnskewError
+from unskew.schemas.mapping.topics import input_topics, topic_of
 from unskew.schemas.settings import Settings
-from unskew.streams.sampling import new_consumer, records_between
+from unskew.streams.clients import admin_client, blocking_consumer, records_between
 from unskew.streams.sending import Message
-from unskew.streams.topics import admin_client, describe
+from unskew.streams.topics import describe
 
 Keyed = tuple[bytes | None, DeadLetter]
 _decode = msgspec.json.Decoder(DeadLetter).decode
@@ -25,7 +25,7 @@ def read_dead_letters(settings: Settings) -> Iterator[Keyed]:
         if topic not in (topics := describe(admin, [topic])):
             raise UnskewError(f"Kafka at {settings.brokers} has no topic {topic}: start a worker, which creates it")
     partitions = [TopicPartition(topic, number) for number in range(topics[topic].partitions)]
-    with new_consumer(settings) as consumer:
+    with blocking_consumer(settings) as consumer:
         starts = consumer.beginning_offsets(partitions)
         for partition, end in consumer.end_offsets(partitions).items():
             for record in records_between(consumer, partition, starts[partition], end):

@@ -2,52 +2,29 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 
-import polars as pl
-from kafka import KafkaProducer, TopicPartition
+from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from unskew.agents.blocks import Block
-from unskew.agents.mapping import input_topics
+from unskew.columns.blocks import Block
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import MAX_EVENT_BYTES
+from unskew.schemas.mapping.topics import joined_topics
 from unskew.schemas.settings import Settings
-from unskew.streams.files.merging import records_by_time
-from unskew.streams.sampling import joined_topics, new_consumer
+from unskew.streams.clients import blocking_consumer, blocking_producer
 from unskew.streams.topics import COMPACTED, ensure_topics, source_name, wanted_topics
 
 Message = tuple[str, bytes | None, bytes]  # topic, key, value
 MOST_UNCONFIRMED = 20_000  # the producer has no bound of its own, and would hold all that a slow broker had not taken
 
 
-def send_folder(
-    folder: Path, settings: Settings, close: bool = True, on_sent: Callable[[int], object] = int
-) -> Counter[str]:
-    """Sends a folder's events in the order in which they happened. Malformed ones go too, and become dead letters."""
-    list_topics = [topic for topic, kinds in input_topics(settings).items() if "impressions" in kinds]
-    last_list: list[int] = []
-
-    def messages() -> Iterable[Message]:
-        for records in records_by_time(folder, settings):
-            yield from records.select("topic", pl.col("key").cast(pl.Binary), "payload").iter_rows()
-            last_list.extend(records.filter(pl.col("topic").is_in(list_topics))["timestamp"].tail(1))
-            on_sent(records.height)
-
-    ensure_topics(settings)
-    sent = send(messages(), settings)
-    if close and last_list:
-        close_open_lists(settings, through=max(last_list))
-    return sent
-
-
 def send(messages: Iterable[Message], settings: Settings) -> Counter[str]:
     """Returns how many went to each topic, once the broker has them all."""
     sent, unsent = Counter[str](), _acceptable(messages, settings)
     try:
-        with new_producer(settings) as producer:
+        with blocking_producer(settings) as producer:
             while batch := list(islice(unsent, MOST_UNCONFIRMED)):
                 sent.update(topic for topic, _, _ in batch)
                 futures = [producer.send(topic, value, key) for topic, key, value in batch]
@@ -76,12 +53,8 @@ def close_open_lists(settings: Settings, through: int | None = None) -> None:
     """Says that no more plays are coming for the lists up to a time. The mark lapses if any list or play follows it."""
     topics, joined = ensure_topics(settings), joined_topics(settings)
     sources = [TopicPartition(name, number) for name in joined for number in range(topics[name].partitions)]
-    with new_consumer(settings) as consumer, new_producer(settings) as producer:
+    with blocking_consumer(settings) as consumer, blocking_producer(settings) as producer:
         ends = {source_name(*source): offset for source, offset in consumer.end_offsets(sources).items()}
         ((_, mark),) = Block("end", note={"positions": ends, "through": through}).pieces()
         for number in range(settings.partitions):
             producer.send(settings.topic("events"), mark, partition=number).get()
-
-
-def new_producer(settings: Settings) -> KafkaProducer:
-    return KafkaProducer(**settings.client_options(), batch_size=512 << 10, linger_ms=50)

@@ -1,16 +1,16 @@
 """Creates the topics that are missing, and describes those that there are."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-from unskew.agents.mapping import input_topics
 from unskew.schemas.errors import UnskewError
+from unskew.schemas.mapping.topics import input_topics
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_MS
+from unskew.streams.clients import admin_client
 
 TOMBSTONE_MS = DAY_MS  # how long a compacted topic keeps a tombstone, and the longest that it keeps what one deleted
 COMPACTED = {
@@ -23,10 +23,6 @@ COMPACTED = {
 INTERNAL = {"cleanup.policy": "delete", "retention.ms": 7 * DAY_MS, "retention.bytes": -1, "segment.ms": DAY_MS}
 BY_USER = ("events", "correct-table")  # these must have as many partitions as the settings say
 SINGLE = ("lessons", "learn-table", "parameters")  # and these one
-
-
-class Unreachable(UnskewError):
-    """The cluster did not answer, or did not let us in."""
 
 
 class Topic(NamedTuple):
@@ -56,21 +52,6 @@ def wanted_topics(settings: Settings) -> dict[str, tuple[int, dict[str, Any]]]:
         name: (several, COMPACTED if kinds == ["items"] else {}) for name, kinds in input_topics(settings).items()
     }
     return inputs | {settings.topic(role): shape for role, shape in by_role.items()}
-
-
-@contextlib.contextmanager
-def admin_client(settings: Settings) -> Iterator[KafkaAdminClient]:
-    try:
-        admin = KafkaAdminClient(**settings.client_options(), bootstrap_timeout_ms=8000, request_timeout_ms=15_000)
-    except KafkaError as error:
-        raise Unreachable(
-            f"cannot connect to Kafka at {settings.brokers} ({error}): start it with `make up`, "
-            "or check UNSKEW_BROKERS and the [security] settings"
-        ) from error
-    try:
-        yield admin
-    finally:
-        admin.close()
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:

@@ -12,10 +12,10 @@ import pytest
 from cluster import Service
 
 from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.replay import replay
 from unskew.schemas.json_schemas import FOLDER, TYPES, json_schema
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.loading import load_settings
-from unskew.streams.replay import replay
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from public_data import Frames
 
-from unskew.estimators.keys import keys_of
-from unskew.estimators.learner import Learner
-from unskew.estimators.lessons import Lesson
-from unskew.estimators.state import State
+from unskew.agents.learn.trainer import Learner
+from unskew.columns.keys import keys_of
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson
 from unskew.evaluation.simulator.truth import Truth
+from unskew.offline.replay import lessons
 from unskew.schemas.settings import Settings
-from unskew.streams.replay import lessons
 
 
 def settings_with(**sections: Any) -> Settings:

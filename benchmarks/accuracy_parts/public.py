@@ -10,7 +10,7 @@ import public_data
 from estimates import Row
 
 from accuracy_parts.measures import calibration_error, ndcg, predicted, rating_errors, settings_with
-from unskew.streams.replay import learned
+from unskew.offline.replay import learned
 
 FILMS = {"MovieLens": public_data.movielens, "MovieTweetings": public_data.movietweetings}
 

@@ -11,7 +11,7 @@ from estimates import LISTS_ONLY, Row
 from accuracy_parts.measures import everything, settings_with
 from unskew.evaluation.simulator import Scenario, simulate
 from unskew.evaluation.simulator.service import Logs
-from unskew.streams.replay import learned
+from unskew.offline.replay import learned
 
 STANDARD = Scenario(**LISTS_ONLY)
 HARD_CASES = {

@@ -5,14 +5,14 @@ from dataclasses import asdict
 import numpy as np
 import polars as pl
 
+from unskew.columns.arrays import Flags, Ints
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson, Ratings
 from unskew.estimators.anchoring import pull, susceptibility
 from unskew.estimators.anchoring.pairs import PairTable
-from unskew.estimators.arrays import Flags, Ints
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.evidence import T_95, Evidence, group_of, jackknife, support
-from unskew.estimators.lessons import Lesson, Ratings
-from unskew.estimators.rating_scale import Scale, scale_in
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import T_95, Evidence, group_of, jackknife, support
+from unskew.estimators.statistics.rating_scale import Scale, scale_in
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 

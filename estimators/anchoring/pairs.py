@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats
-from unskew.estimators.rating_scale import Scale
-from unskew.estimators.state import State
+from unskew.columns.arrays import Floats
+from unskew.columns.state import State
+from unskew.estimators.statistics.rating_scale import Scale
 
 LEVELS = 32
 STEPS = 12  # at most this many across the scale

@@ -7,7 +7,8 @@ of time while an anchor works only forwards, so the backward term is subtracted.
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints, compiled
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.loops import compiled
 
 GAPS = 22  # bands, each twice as long as the last: under 2 s, and so on up to over 24 days
 GAP_S = 1.4 * 2.0 ** np.arange(GAPS)

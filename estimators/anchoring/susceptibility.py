@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.rows import Rows
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.keyed_table import Rows
 
 COLUMN = "anchoring.sums"  # the user's PAIRS, EFFECT and LEVERAGE
 SAMPLE = 5000

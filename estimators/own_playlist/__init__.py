@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats, Ints
+from unskew.columns.arrays import Flags, Floats, Ints
+from unskew.columns.keys import share_of
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson, Plays
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.evidence import Evidence, group_of, support
-from unskew.estimators.interactions import additions, given
-from unskew.estimators.keys import share_of
-from unskew.estimators.lessons import Lesson, Plays
 from unskew.estimators.own_playlist.same_pair import LEAST, SamePair
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import Evidence, group_of, support
+from unskew.estimators.statistics.interactions import additions, given
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 

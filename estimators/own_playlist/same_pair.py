@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats, Ints, Keys, compiled
-from unskew.estimators.evidence import Evidence, group_of
-from unskew.estimators.keys import pair_keys
-from unskew.estimators.lessons import Events
-from unskew.estimators.state import State
+from unskew.columns.arrays import Flags, Floats, Ints, Keys
+from unskew.columns.keys import pair_keys
+from unskew.columns.loops import compiled
+from unskew.columns.state import State
+from unskew.columns.training_batch import Events
+from unskew.estimators.statistics.evidence import Evidence, group_of
 from unskew.schemas.settings.memory import Memory
 
 LEAST = 20_000

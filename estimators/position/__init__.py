@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
-from unskew.estimators.arrays import Floats, Ints
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.keys import keys_of
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lesson, Lists
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.evidence import group_of
-from unskew.estimators.keys import keys_of
-from unskew.estimators.lessons import Lesson, Lists
 from unskew.estimators.position import click_model, ends
 from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES
 from unskew.estimators.position.harvest import Harvest
@@ -18,7 +18,7 @@ from unskew.estimators.position.report import report
 from unskew.estimators.position.shuffles import Shuffles
 from unskew.estimators.position.slots import by_slot
 from unskew.estimators.position.surface import DETAIL, Surface
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import group_of
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 

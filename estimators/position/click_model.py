@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats, Ints, compiled
-from unskew.estimators.lessons import Lists
+from unskew.columns.arrays import Flags, Floats, Ints
+from unskew.columns.keyed_table import Rows
+from unskew.columns.loops import compiled
+from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import CELL_OF
-from unskew.estimators.rows import Rows
 
 SHOWN, SEEN, CLICKS, EXPECTED = range(4)  # EXPECTED sums the relevance of the items seen
 CLICKS_ABOVE = 3  # none, one, more

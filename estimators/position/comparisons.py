@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats
-from unskew.estimators.evidence import T_95, jackknife
+from unskew.columns.arrays import Flags, Floats
 from unskew.estimators.position.slots import LOG_SLOT
+from unskew.estimators.statistics.evidence import T_95, jackknife
 
 RIDGE = 1e-4
 UNCONNECTED = 5.0  # the standard error above which only the ridge ties a slot to slot 1

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats
-from unskew.estimators.evidence import T_95, jackknife
+from unskew.columns.arrays import Floats
 from unskew.estimators.position.click_model import log_curve
 from unskew.estimators.position.comparisons import Measured, Refined, measure, refine, smoothed, unevenness
+from unskew.estimators.statistics.evidence import T_95, jackknife
 
 SHUFFLES, CLICK_MODEL, EXTRAPOLATED = "shuffles", "click_model", "extrapolated"
 SOURCES = (SHUFFLES, "contexts", "rankers", "ranker_scores", "repeats")  # best first

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Ints
-from unskew.estimators.evidence import T_95
+from unskew.columns.arrays import Ints
 from unskew.estimators.position.curve import CLICK_MODEL, EXTRAPOLATED, SHUFFLES, Curve
+from unskew.estimators.statistics.evidence import T_95
 
 NAMES = ("primacy", "recency")
 FEW_SLOTS = 4

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints, Keys
-from unskew.estimators.interactions import given
-from unskew.estimators.keys import pair_keys, share_of
-from unskew.estimators.lessons import Lists
+from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.keys import pair_keys, share_of
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lists
 from unskew.estimators.position import strata
 from unskew.estimators.position.matching import Compared, compare
 from unskew.estimators.position.surface import MOVES, Surface
-from unskew.estimators.state import State
+from unskew.estimators.statistics.interactions import given
 from unskew.schemas.settings.memory import Memory
 
 SAMPLE = 300_000  # slots of a surface in each half-life, roughly

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints, Keys, compiled
-from unskew.estimators.evidence import GROUPS
-from unskew.estimators.lessons import Lists
+from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.keyed_table import Rows
+from unskew.columns.loops import compiled
+from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import CELL_OF, slots_of
 from unskew.estimators.position.strata import Showings
 from unskew.estimators.position.surface import Surface
-from unskew.estimators.rows import Rows
+from unskew.estimators.statistics.evidence import GROUPS
 
 PLACES = 4  # that a stratum remembers. A place is a cell, plus TAG times a tag for the ranker
 TAG = 128

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats
+from unskew.columns.arrays import Floats
 from unskew.estimators.position.click_model import CLICKS, SEEN, model_fit
 from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES, Curve
 from unskew.estimators.position.slots import CELL_OF, by_slot

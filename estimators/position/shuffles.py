@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Flags, Floats, Ints, compiled
-from unskew.estimators.evidence import group_of
-from unskew.estimators.lessons import Lists
+from unskew.columns.arrays import Flags, Floats, Ints
+from unskew.columns.loops import compiled
+from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import CELL_OF, slots_of
-from unskew.estimators.shuffled_slots import ShuffledSlots
+from unskew.estimators.statistics.evidence import group_of
+from unskew.estimators.statistics.shuffled_slots import ShuffledSlots
 
 
 class Shuffles:

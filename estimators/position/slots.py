@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.lessons import Lists
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.training_batch import Lists
 from unskew.schemas.events import MAX_LIST_LENGTH, MAX_SLOT
 
 EXACT = 50

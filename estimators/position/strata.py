@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Floats, Ints, Keys
-from unskew.estimators.evidence import group_of
-from unskew.estimators.keys import keys_of, pair_keys
-from unskew.estimators.lessons import Lists
+from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.keys import keys_of, pair_keys
+from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import entries
+from unskew.estimators.statistics.evidence import group_of
 
 BANDS, LEVELS = 32, 16  # of scores and of their means, to the range of a list
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from unskew.estimators.arrays import Floats, Ints
-from unskew.estimators.evidence import GROUPS, fading, jackknife
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.state import State
 from unskew.estimators.position.click_model import CLICKS_ABOVE, SEEN, SHOWN
 from unskew.estimators.position.comparisons import measure, refine
 from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES, SOURCES, Curve, fit_curve
 from unskew.estimators.position.slots import CELL_OF
-from unskew.estimators.state import State
+from unskew.estimators.statistics.evidence import GROUPS, fading, jackknife
 from unskew.schemas.settings.memory import DAY_MS
 
 DETAIL, MOVES = "detail", "moves"

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Flags, Ints
+from unskew.columns.arrays import Flags, Ints
+from unskew.columns.state import State
+from unskew.columns.training_batch import Events, Lesson
 from unskew.estimators.catalogue import names_of, note
 from unskew.estimators.countries import COUNTRY, countries_in
 from unskew.estimators.estimator import Estimator
-from unskew.estimators.interactions import additions, given, interactions
-from unskew.estimators.lessons import Events, Lesson
 from unskew.estimators.profiles.mix import Mix
 from unskew.estimators.profiles.playlist import Playlist
 from unskew.estimators.profiles.share import Share
-from unskew.estimators.state import State
+from unskew.estimators.statistics.interactions import additions, given, interactions
 from unskew.schemas.settings import Settings
 
 FLAGGED, DELISTED = "profiles.flagged", "profiles.delisted"

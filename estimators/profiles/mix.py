@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Floats, Ints
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keys import keys_of
+from unskew.columns.loops import inlined, tight_loop
+from unskew.columns.state import State
 from unskew.estimators.catalogue import first_names
-from unskew.estimators.keys import keys_of
-from unskew.estimators.loops import inlined, tight_loop
 from unskew.estimators.profiles.share import rounded
-from unskew.estimators.rows import TEXT, Rows
-from unskew.estimators.state import State
 
 CODES, SHARES, HISTORY = "profiles.categories", "profiles.shares", "profiles.history"
 PER_USER, PER_ITEM = 12, 6

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Flags, Ints, Keys, compiled
+from unskew.columns.arrays import Flags, Ints, Keys
+from unskew.columns.keyed_table import Rows
+from unskew.columns.loops import compiled
 from unskew.estimators.catalogue import text_of
 from unskew.estimators.profiles.mix import first_of
-from unskew.estimators.rows import Rows
 
 COLUMN = "profiles.playlist"
 TRACKS = 5

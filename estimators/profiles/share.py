@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from unskew.estimators.arrays import Floats, Ints, compiled
-from unskew.estimators.rows import Rows
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.keyed_table import Rows
+from unskew.columns.loops import compiled
 
 
 @dataclass(frozen=True)

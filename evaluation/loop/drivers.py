@@ -6,17 +6,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.blocks import Block
-from unskew.agents.learn import Learn
+from unskew.agents.learn.stage import Learn
+from unskew.columns.blocks import Block
+from unskew.columns.storage.store import MemoryStore
 from unskew.evaluation.loop.design import Arm
 from unskew.evaluation.simulator.lists import Lists
 from unskew.evaluation.simulator.world import Array, World
+from unskew.offline.replay import lessons
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
 from unskew.serving.reader import Reader
-from unskew.serving.store import Store
-from unskew.streams.replay import lessons
-from unskew.streams.tables import MemoryTable
+from unskew.serving.scores.store import ScoreStore
 
 
 class Driver(Protocol):
@@ -36,7 +36,7 @@ class Product:
         self._arm, self._settings = arm, settings
         self._users, self._items = world.user_ids.to_list(), world.item_ids.to_list()
         self._numbers = {item_id: number for number, item_id in enumerate(self._items)}
-        self._stage, self._store = Learn(MemoryTable(), settings), Store()
+        self._stage, self._store = Learn(MemoryStore(), settings), ScoreStore()
         self._reader = Reader(self._store)
         self._teach({"items": world.catalogue()})
 

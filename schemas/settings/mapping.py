@@ -52,7 +52,7 @@ class Field(Section, frozen=True):
             raise ValueError(f"zone is {self.zone!r}, expected a name such as Europe/Berlin") from None
 
 
-class Table(Section, frozen=True):
+class EventMapping(Section, frozen=True):
     """Which records give one kind of event. Its subclasses add a key for each field of that kind."""
 
     when: dict[str, Scalar | list[Scalar]] = {}
@@ -63,7 +63,9 @@ def _optional(name: str, types: dict[str, Any], base: type[Section]) -> Any:
     return msgspec.defstruct(name, [(key, kind | None, None) for key, kind in types.items()], bases=(base,))
 
 
-TABLES = {kind: _optional(kind.title(), dict.fromkeys(names, str | Field), Table) for kind, names in FIELDS.items()}
+TABLES = {
+    kind: _optional(kind.title(), dict.fromkeys(names, str | Field), EventMapping) for kind, names in FIELDS.items()
+}
 
 
 class Source(_optional("Tables", TABLES, Section), frozen=True):  # type: ignore[call-arg, misc]
@@ -83,7 +85,7 @@ class Source(_optional("Tables", TABLES, Section), frozen=True):  # type: ignore
             raise ValueError('slots must say how its slots are numbered, as in slot = { from = "position", base = 0 }')
 
     @property
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, EventMapping]:
         return {kind: table for kind in TABLES if (table := getattr(self, kind)) is not None}
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.scores import ITEM_PREFIX
-from unskew.serving.follower import Pair
+from unskew.streams.follower import Pair
 
 
 class Listed(msgspec.Struct, gc=False):

@@ -6,11 +6,11 @@ import jinja2
 import numpy as np
 
 from unskew.schemas.biases import Bias
-from unskew.serving import wording
 from unskew.serving.dashboard.charts import Chart
 from unskew.serving.dashboard.items import Listed
-from unskew.serving.overview import Overview
 from unskew.serving.ranking import ranks_of
+from unskew.serving.status import wording
+from unskew.serving.status.overview import Overview
 
 MOVERS = 6
 TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)

@@ -9,8 +9,8 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.serving.dashboard.items import Items
 from unskew.serving.dashboard.page import render
-from unskew.serving.follower import Follower
-from unskew.serving.overview import Overview
+from unskew.serving.status.overview import Overview
+from unskew.streams.follower import Follower
 
 EVERY_S = 2
 SAMPLES = 300

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unskew.estimators.formula import Array
+from unskew.schemas.formula import Array
 from unskew.schemas.policies import Calibration
 from unskew.schemas.profiles import Profile
-from unskew.serving.generation import Traits
-from unskew.serving.index import Ints
+from unskew.serving.scores.generation import Traits
+from unskew.serving.scores.index import Ints
 
 BLEND = 0.01  # of the user's mix into the list's, which keeps the divergence finite
 POOL = 1000  # the best candidates, from which the slots are filled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unskew.estimators.formula import Array
+from unskew.schemas.formula import Array
 from unskew.schemas.policies import Popularity
 
 

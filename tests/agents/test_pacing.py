@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from stages import NOW, Stages, T, carried, rated, shown
 
-from unskew.agents.blocks import Block
-from unskew.estimators.rows import TEXT, Rows
+from unskew.agents.health import Health
+from unskew.columns.blocks import Block
+from unskew.columns.keyed_table import TEXT, Rows
 from unskew.schemas.events import EVENTS
-from unskew.streams.metrics import Health
 
 
 def progress(**source):

@@ -1,7 +1,7 @@
 """State that an earlier release stored must open, whole.
 
 Each file in `stored` holds the tables after the first half of one story. When the format changes, add a file with
-`python tests/agents/test_stored_state.py` (with `tests` on PYTHONPATH), and never replace one that was released.
+`python tests/agents/test_stored_state.py` (with `tests/support` on PYTHONPATH), and never replace a released one.
 """
 
 import zipfile
@@ -11,8 +11,8 @@ import pytest
 from stages import Stages, T, played, rated, shown
 from traffic import traffic
 
-from unskew.agents.blocks import FORMAT
-from unskew.streams.tables import MemoryTable
+from unskew.columns.blocks import FORMAT
+from unskew.columns.storage.store import MemoryStore
 
 STORED = Path(__file__).parent / "stored"
 SETTINGS = {"partitions": 2}
@@ -34,7 +34,7 @@ def first_half():
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
 def test_stored_state_opens_and_goes_on(path):
-    tables = [MemoryTable() for _ in range(3)]
+    tables = [MemoryStore() for _ in range(3)]
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             number, _, key = name.partition("/")

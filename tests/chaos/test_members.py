@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from cluster import Service
 
-from unskew.streams.replay import learned
+from unskew.offline.replay import learned
 
 SLOWER_THAN_A_SESSION = """
 import asyncio
-from unskew.streams.service import Service
+from unskew.agents.worker.supervisor import Service
 
 async def slowly(self, take_over=Service.take_over):
     await asyncio.sleep(9)

@@ -4,7 +4,7 @@ import pytest
 from simulated import only
 from stepwise import gathered, taught
 
-from unskew.estimators.evidence import GROUPS, jackknife
+from unskew.estimators.statistics.evidence import GROUPS, jackknife
 
 KEYS = ("position/default", "anchoring/all", "conformity/all", "self_selection/all", "duration/all", "own_playlist/all")
 DIALS = {"position": 0.7, "anchoring": 0.2, "conformity": 0.3, "self_selection": 1, "duration": 0.6}

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 from stages import T, played, rated, run
 
-from unskew.estimators.keys import keys_of
+from unskew.columns.keys import keys_of
 
 WEEK_S = 7 * 86_400
 

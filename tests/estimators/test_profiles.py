@@ -2,8 +2,8 @@ import msgspec
 import polars as pl
 import pytest
 
+from unskew.offline.replay import learned
 from unskew.schemas.settings import Settings
-from unskew.streams.replay import learned
 
 START = 1_700_000_000_000
 CATALOGUE = [

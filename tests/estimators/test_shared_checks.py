@@ -11,14 +11,14 @@ import polars as pl
 import pytest
 from simulated import only
 
-from unskew.agents.storage import Storage
-from unskew.estimators.learner import Learner
-from unskew.estimators.lessons import Lesson
+from unskew.agents.learn.trainer import Learner
+from unskew.columns.state import State
+from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.store import MemoryStore
+from unskew.columns.training_batch import Lesson
 from unskew.estimators.registry import ESTIMATORS, correct
-from unskew.estimators.state import State
+from unskew.offline.replay import lessons
 from unskew.schemas.settings import Settings
-from unskew.streams.replay import lessons
-from unskew.streams.tables import MemoryTable
 
 
 class Planted(NamedTuple):
@@ -237,7 +237,7 @@ def test_how_batches_are_cut_changes_little(name, whole, recut):
 @pytest.fixture(scope="module")
 def restored(batches):
     """Stopped, saved and loaded after every third batch."""
-    table = MemoryTable()
+    table = MemoryStore()
     for start in range(0, len(batches), 3):
         storage = Storage(table)
         teach(Learner(storage.state, Settings()), batches[start : start + 3])

@@ -5,8 +5,8 @@ from accuracy_parts.measures import rating_errors
 from scoring import events, grid, model_of, published, scores, settings, taught
 from simulated import only
 
-from unskew.estimators.lessons import Lesson
-from unskew.streams.replay import lessons
+from unskew.columns.training_batch import Lesson
+from unskew.offline.replay import lessons
 
 SMALL = {"users": 200, "items": 100}
 

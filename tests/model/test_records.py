@@ -5,14 +5,14 @@ import polars as pl
 import pytest
 from scoring import UNCORRECTED, grid, published, scores, settings, taught
 
-from unskew.agents.learn import encode
-from unskew.agents.storage import Storage
-from unskew.estimators import formula
-from unskew.estimators.learner import Learner
+from unskew.agents.learn.trainer import Learner
+from unskew.columns.records import encode
+from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.store import MemoryStore
 from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.replay import lessons
+from unskew.schemas import formula
 from unskew.schemas.errors import UnskewError
-from unskew.streams.replay import lessons
-from unskew.streams.tables import MemoryTable
 
 KINDS = ("impressions", "plays", "ratings", "playlists")
 
@@ -57,7 +57,9 @@ def test_predicting_changes_nothing(learner):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_cut_of_the_batches_does_not_matter(logs, batches, kind, monkeypatch):
-    monkeypatch.setattr("unskew.estimators.trust.FEW_EVENTS", 10**9)  # trust looks at a whole batch, by design
+    monkeypatch.setattr(
+        "unskew.estimators.statistics.trust.FEW_EVENTS", 10**9
+    )  # trust looks at a whole batch, by design
     events = pl.concat([batch[kind] for batch in batches if kind in batch], how="diagonal")
     if kind == "plays":
         events = events.drop("impression_id")
@@ -82,7 +84,7 @@ def test_river_makes_the_published_weights(batches, monkeypatch):
 
 
 def test_a_restart_changes_nothing(logs, batches, learner):
-    table = MemoryTable()
+    table = MemoryStore()
     for batch in batches:
         storage = Storage(table)
         restarted = taught([batch], Learner(storage.state, settings()))

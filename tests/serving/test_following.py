@@ -9,10 +9,11 @@ from score_records import ids, item, model, pair, user
 from unskew.schemas.biases import Bias
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
-from unskew.serving import follower, reader
-from unskew.serving.biases import read_biases
+from unskew.serving import reader
 from unskew.serving.dashboard.items import Items
 from unskew.serving.reader import NotReadyError, Reader
+from unskew.serving.status.biases import read_biases
+from unskew.streams import follower
 
 
 class Topic:

@@ -14,8 +14,8 @@ from local_kafka import free_ports
 from score_records import item, model, user, write
 
 from unskew.schemas.errors import UnskewError
+from unskew.serving.http.web import guard
 from unskew.serving.reader import Reader
-from unskew.serving.web import guard
 
 UNSKEW = str(Path(sys.executable).with_name("unskew"))
 TOKEN = "a-token-for-this-test"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unskew.serving.index import Index
+from unskew.serving.scores.index import Index
 
 
 @pytest.mark.parametrize("stride", [1, 64], ids=["spread", "crowded into few buckets"])

@@ -10,15 +10,15 @@ import pytest
 from scipy.special import expit
 from score_records import APPEAL, ids, item, model, pair, reader_of, user, write
 
-from unskew.estimators.keys import keys_of
+from unskew.columns.keys import keys_of
 from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.replay import replay
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.serving import reader as reading
-from unskew.serving.biases import read_biases
 from unskew.serving.reader import Reader
-from unskew.serving.store import Store
-from unskew.streams.replay import replay
+from unskew.serving.scores.store import ScoreStore
+from unskew.serving.status.biases import read_biases
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_a_tombstone_leaves_nothing_for_the_next_owner_of_its_row():
 
 
 def test_the_last_word_on_a_key_within_a_batch_counts():
-    store = Store()
+    store = ScoreStore()
     store.apply(map(pair, [model(), item("a", 1), "item:a", "item:b", item("b", 1), item("b", 2)]))
     assert Reader(store).score(None, ["a", "b"]) == pytest.approx(expit([0, 2]))
 
@@ -156,7 +156,7 @@ def test_a_missing_or_cut_off_output_is_refused(tmp_path):
 
 
 def test_a_thread_never_sees_half_an_update():
-    store = Store()
+    store = ScoreStore()
     store.apply([pair(model()), pair(item("a", 1)), pair(item("b", 1))])
 
     def update():

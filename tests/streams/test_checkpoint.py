@@ -7,7 +7,7 @@ from cluster import Service
 from stages import rated
 
 from unskew.streams.checkpoint import FENCE, MARK, Checkpoint, open_db
-from unskew.streams.outbox import new_producer
+from unskew.streams.producer import new_producer
 from unskew.streams.topics import ensure_topics
 
 PARTS = [{b"a": b"1", b"gone": None}, {b"b": b"22", b"c": b"333"}]

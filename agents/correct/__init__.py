@@ -1,0 +1,1 @@
+"""The second stage: from events to labels."""

@@ -1,0 +1,1 @@
+"""The windowed join of plays to lists."""

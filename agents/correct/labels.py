@@ -1,0 +1,104 @@
+"""Writes a corrected lesson as label records."""
+
+import numpy as np
+import orjson
+import polars as pl
+
+from unskew.columns.arrays import Ints, Keys
+from unskew.columns.binary_array import Parts, lines_of, translated
+from unskew.columns.keyed_table import Rows
+from unskew.columns.keys import SEPARATOR, pair_keys, scramble
+from unskew.columns.loops import compiled
+from unskew.columns.records import Records, objects_of
+from unskew.columns.training_batch import Events, Lesson, Lists, Plays, Ratings
+
+# What each byte of `item_ids` becomes inside a JSON array of strings.
+IN_ARRAY = [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
+IN_ARRAY += [bytes([byte]) for byte in range(128, 256)]
+
+
+def labels_of(lesson: Lesson) -> list[Records]:
+    labels = []
+    if lesson.plays is not None:
+        labels.append(Records("labels", lesson.plays.frame["user_id"], _plays(lesson.plays)))
+    if lesson.ratings is not None:
+        labels.append(Records("labels", lesson.ratings.frame["user_id"], _ratings(lesson.ratings)))
+    if lesson.lists is not None:
+        labels.append(Records("labels", lesson.lists.frame["user_id"], _lists(lesson.lists)))
+    return labels
+
+
+def _lists(lists: Lists) -> Parts:
+    head = objects_of(_fields("impression", lists, "impression_id")).inner(0, 1)
+    item_ids = translated(Parts.of_text(lists.frame["item_ids"]), IN_ARRAY)
+    return lines_of(head, b',"item_ids":["', item_ids, b'"],', _outcomes(lists).inner(1, 0))
+
+
+def _outcomes(lists: Lists) -> Parts:
+    """The rest of each label. It is most of the text, and lists that fared alike share it, so it is written once."""
+    lists.corrections["missing_plays"] = lists.frame["plays_missing"].to_numpy()
+    slots = {"raw": lists.raw, "propensity": lists.propensity, "label": lists.label, "weight": lists.weight}
+    keys = _keys_by_list(lists.starts, *(np.asarray(values, np.float32).view(np.uint32) for values in slots.values()))
+    for values in lists.surfaces[1], lists.first_slot, (applied := _applied(lists)):
+        keys = pair_keys(keys, values.astype(np.uint64))
+    outcome_of = Rows("outcomes").touch(keys)
+    examples = np.empty(outcome_of.max() + 1, np.intp)
+    examples[outcome_of] = np.arange(len(lists))
+
+    lengths = lists.lengths[examples]
+    outcome = pl.Series("outcome", np.repeat(np.arange(len(examples)), lengths)).set_sorted()
+    at = np.arange(len(outcome)) + np.repeat(lists.starts[examples + 1] - np.cumsum(lengths), lengths)
+    by_slot = pl.DataFrame({name: values[at] for name, values in slots.items()}).cast({"raw": pl.Int8})
+    arrays = by_slot.group_by(outcome, maintain_order=True).agg(pl.all()).drop("outcome")
+    shown = lists.frame["surface"].gather(examples), pl.Series("first_slot", lists.first_slot[examples])
+    return objects_of(pl.DataFrame([*shown, *arrays, _corrections(lists, applied[examples])])).take(outcome_of)
+
+
+def _plays(plays: Plays) -> Parts:
+    raw = _column(plays, "played_ms").alias("raw")
+    label, weight = pl.Series("label", plays.label, pl.Float32), pl.Series("weight", plays.weight, pl.Float32)
+    fields = "event_id", "impression_id", "item_id", "action", raw, label, weight, "own_playlist", "late"
+    return objects_of(_fields("play", plays, *fields, _corrections(plays, _applied(plays))))
+
+
+def _ratings(ratings: Ratings) -> Parts:
+    raw, label = pl.Series("raw", ratings.raw), pl.Series("label", ratings.label)
+    fields = "event_id", "item_id", raw, label, pl.Series("weight", ratings.weight, pl.Float32)
+    return objects_of(_fields("rating", ratings, *fields, _corrections(ratings, _applied(ratings))))
+
+
+def _fields(kind: str, events: Events, *fields: str | pl.Series) -> pl.DataFrame:
+    columns = (_column(events, one) if isinstance(one, str) else one for one in ("user_id", "timestamp", *fields))
+    return pl.DataFrame([pl.repeat(kind, len(events), eager=True).alias("kind"), *columns])
+
+
+def _column(events: Events, name: str) -> pl.Series:
+    absent = name not in events.frame.columns
+    return pl.repeat(None, len(events), eager=True).alias(name) if absent else events.frame[name]
+
+
+def _applied(events: Events) -> Ints:
+    """For each event, a bit for each of `events.corrections`."""
+    bits = np.zeros(len(events), np.int64)
+    for bit, applied in enumerate(events.corrections.values()):
+        bits |= np.left_shift(applied, bit, dtype=np.int64)
+    return bits
+
+
+def _corrections(events: Events, applied: Ints) -> pl.Series:
+    bits = list(enumerate(events.corrections))
+    names = [[name for bit, name in bits if combination >> bit & 1] for combination in range(applied.max() + 1)]
+    return pl.Series("corrections", names, pl.List(pl.String)).gather(applied)
+
+
+@compiled
+def _keys_by_list(starts: Ints, first: Ints, second: Ints, third: Ints, fourth: Ints) -> Keys:
+    """A hash of four 32-bit values for each slot."""
+    keys, half = np.empty(len(starts) - 1, np.uint64), np.uint64(32)
+    for number in range(len(keys)):
+        one, other = np.uint64(1), np.uint64(2)
+        for at in range(starts[number], starts[number + 1]):
+            one = scramble(one + (np.uint64(first[at]) << half | np.uint64(second[at])))
+            other = scramble(other + (np.uint64(third[at]) << half | np.uint64(fourth[at])))
+        keys[number] = scramble(one) ^ other
+    return keys

@@ -1,0 +1,206 @@
+"""The second stage: owns a share of the users, counts each of their events once, joins, and labels."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from unskew.agents.batch_sizes import LARGEST_BATCH, Learned, batch_size
+from unskew.agents.correct.filters import Gate
+from unskew.agents.correct.history import History
+from unskew.agents.correct.join.store import Pending
+from unskew.agents.correct.labels import labels_of
+from unskew.agents.correct.watermarks import Clock
+from unskew.columns.blocks import Block, Frames
+from unskew.columns.keys import keys_of
+from unskew.columns.records import Records
+from unskew.columns.storage.buffer import Backlog
+from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.store import Changes, Store
+from unskew.columns.training_batch import Lesson
+from unskew.estimators import catalogue
+from unskew.estimators.estimator import Parameters
+from unskew.estimators.registry import correct
+from unskew.schemas.errors import UnskewError
+from unskew.schemas.events import COUNTED_AS
+from unskew.schemas.settings import Settings
+
+SETTLED = 50_000  # events of one kind, after which the estimates move slowly
+
+
+def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
+    correct(lesson := Lesson.of(frames), parameters)
+    return labels_of(lesson)
+
+
+class Correct:
+    """A tick is `receive`, then `take`, `label` and `hand_over`. `save` makes it last."""
+
+    def __init__(self, table: Store, settings: Settings, partition: int = 0) -> None:
+        self._settings, self._partition = settings, partition
+        self._storage = Storage(table)
+        self.state = state = self._storage.state
+        if (before := state.notes.setdefault("partitions", settings.partitions)) != settings.partitions:
+            raise UnskewError(
+                f"the stored state deals users into {before} partitions, and the setting is {settings.partitions}: "
+                "put the setting back, or rebuild the state"
+            )
+        self.counts = state.notes["counts"] = Counter[str](state.notes.get("counts", {}))
+        self._clock = Clock(state.notes, settings)
+        self._gate = Gate(self._storage, settings, self.counts)
+        self._history = History(state, settings)
+        self._pending = Pending(table, state, settings)
+        self._waiting = {kind: Backlog(kind, table, state.notes) for kind in ("plays", "ratings", "playlists")}
+        self._durations = state.table("durations", settings.memory.items, math.inf)
+        self._outbox: list[Block] = []
+        self._reported: Counter[str] = Counter(self.counts)
+        self.learned: Learned = {}  # for a driver to keep up to date, if `learn` runs apart
+
+    @property
+    def sent(self) -> int:
+        """Events handed to `learn` so far."""
+        return sum(self.counts[name] for name in COUNTED_AS.values())
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether to wait for `learn`. Else a backlog would get stale estimates."""
+        counts = ((self.counts[name], self._learned_from_here(name)) for name in COUNTED_AS.values())
+        return any(sent - done >= 2 * batch_size(2 * done, self._settings.partitions) for sent, done in counts)
+
+    @property
+    def has_work(self) -> bool:
+        horizon = self._clock.horizon()
+        waiting = any(len(backlog) and backlog.first <= horizon.take for backlog in self._waiting.values())
+        return waiting or self._pending.due(horizon)
+
+    @property
+    def holds_unsaved(self) -> bool:
+        """Whether waiting rows are in memory, where they must not pile up."""
+        return any(backlog.holds_unsaved for backlog in self._pending.backlogs.values())
+
+    def receive(self, *blocks: Block) -> None:
+        """Each worker's `route` sends small blocks, so their events take the costly steps together."""
+        for block in blocks:
+            if block.kind == "progress":
+                self._clock.update(**block.note)
+            elif block.kind == "end":
+                self._clock.end_at(**block.note)
+            elif (events := self._gate.admit(block)) is not None:
+                if block.kind in ("impressions", "plays"):
+                    self._clock.moved()
+                elif block.kind not in COUNTED_AS:
+                    self._pass_on(block.kind, events)
+        for kind in COUNTED_AS:
+            if (events := self._gate.first_times(kind)) is not None:
+                self._accept(kind, events)
+
+    def take(self, room: float = 1) -> Frames:
+        """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
+        settings, horizon, frames = self._settings, self._clock.horizon(), {}
+        most = {kind: self._batch_size(name) for kind, name in COUNTED_AS.items()}
+        until = horizon.take
+        lists = self._pending.close(horizon, most["impressions"], room, self.counts, self._gate.without_erased)
+        if lists is not None:
+            frames["impressions"] = lists
+            if self._pending.due(horizon):  # the other kinds keep in step with the lists
+                until = min(until, lists["timestamp"][-1] + (settings.join_window_s + settings.grace_s) * 1000)
+        self._pending.forget(horizon)
+        for kind in ("playlists", "plays", "ratings"):
+            waiting = self._waiting[kind]
+            if (events := waiting.pop(until, waiting.fit(most[kind], room))) is not None:
+                frames[kind] = self._gate.without_erased(events)
+            until = min(until, waiting.first - 1)
+        frames = {kind: self._complete(kind, frame.drop("id")) for kind, frame in frames.items() if frame.height}
+        self._outbox += [Block(kind, frame) for kind, frame in frames.items()]
+        return frames
+
+    def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
+        """The labels of what was taken, and the dead letters since the last call."""
+        return corrected_labels(frames, parameters) + self._gate.dead_letters()
+
+    def hand_over(self, unread: bool = False) -> list[Block]:
+        """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
+        blocks, self._outbox = self._outbox, []
+        notes = self.state.notes
+        behind = unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work
+        if blocks or self.counts != self._reported or (notes.get("behind") and not behind):
+            self._reported, notes["behind"] = Counter(self.counts), behind
+            blocks.append(Block("report", note=self._report() | {"behind": behind}))
+        return blocks
+
+    def save(self) -> Changes:
+        changes: Changes = {}
+        for backlog in (*self._waiting.values(), *self._pending.backlogs.values()):
+            changes |= backlog.save()
+        return changes | self._storage.save()
+
+    def _learned_from_here(self, name: str) -> int:
+        return self.learned.get(str(self._partition), {}).get(name, 0)
+
+    def _batch_size(self, name: str) -> int:
+        """Once the estimates have settled, it may be as large as all that they have from this partition."""
+        settled = sum(counts.get(name, 0) for counts in self.learned.values()) > SETTLED
+        usual = batch_size(self.counts[name], self._settings.partitions)
+        return max(usual, settled * min(self._learned_from_here(name), LARGEST_BATCH))
+
+    def _pass_on(self, kind: str, events: pl.DataFrame) -> None:
+        """Items and erasures. Every partition gets each item, and the first tells `learn`."""
+        if kind == "items":
+            catalogue.enter(self._durations, events, fields=())
+        if kind == "erasures" or self._partition == 0:
+            self._outbox.append(Block(kind, events))
+
+    def _accept(self, kind: str, events: pl.DataFrame) -> None:
+        if kind == "impressions":
+            self._pending.add_lists(events.drop("counts"))
+        elif kind == "plays":
+            plays = self._described(events.drop("arrived"))
+            self._pending.add_plays(plays, events["arrived"].to_numpy().max() / 1000)
+            self._waiting[kind].push(plays)
+        else:
+            self._waiting[kind].push(events.drop("counts", "arrived"))
+
+    def _described(self, plays: pl.DataFrame) -> pl.DataFrame:
+        weights = self._settings.action_weights
+        strength = plays["action"].replace_strict(weights, default=0, return_dtype=pl.Float32)
+        late = np.zeros(plays.height, bool)
+        if "impression_id" in plays.columns:
+            late = self._pending.have_closed(*self._gate.repeats.lists(plays["impression_id"]))
+        return plays.with_columns(strength=strength, late=late)
+
+    def _complete(self, kind: str, events: pl.DataFrame) -> pl.DataFrame:
+        """Adds what only the events before these can tell, and counts them."""
+        if kind == "impressions":
+            self.counts.update(lists=events.height, plays_missing=int(events["plays_missing"].sum()))
+            return events
+        self.counts[kind] += events.height
+        if kind == "playlists":
+            self._history.note_edits(events)
+            return events
+        return self._history.with_previous(events) if kind == "ratings" else self._completed_plays(events)
+
+    def _completed_plays(self, plays: pl.DataFrame) -> pl.DataFrame:
+        late, named = plays["late"].to_numpy(), np.zeros(plays.height, bool)
+        if "impression_id" in plays.columns:
+            shown_at, _ = self._gate.repeats.lists(plays["impression_id"])
+            late = late | (plays["timestamp"].to_numpy() - shown_at > self._settings.join_window_s * 1000)
+            named = plays["impression_id"].is_not_null().to_numpy()
+        counted = (plays["counts"] & (plays["strength"] > 0)).to_numpy()
+        kinds = {"late": late, "unmatched": named & ~late, "organic": ~named}
+        self.counts.update({name: int((counted & which).sum()) for name, which in kinds.items()})
+        if len(self._durations):
+            logged = plays["duration_ms"].to_numpy() if "duration_ms" in plays.columns else np.zeros(plays.height)
+            known = catalogue.durations_of(self._durations, self._durations.find(keys_of(plays["item_id"])), logged)
+            plays = plays.with_columns(duration_ms=pl.Series(known).cast(pl.Int64, strict=False))
+        return self._history.with_own_playlist(plays.with_columns(late=late))
+
+    def _report(self) -> dict[str, Any]:
+        sizes = self.state.tables | self._pending.backlogs | {f"waiting_{k}": b for k, b in self._waiting.items()}
+        return {
+            "partition": self._partition,
+            "counts": dict(self.counts),
+            "tables": {name: len(table) for name, table in sizes.items()},
+            "repeat_window_s": self._gate.repeats.window_s(),
+        }

@@ -1,0 +1,1 @@
+"""The third stage: from training batches to estimates and scores."""

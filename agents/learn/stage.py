@@ -1,0 +1,163 @@
+"""The third stage: the one owner of the estimates and the model, and the one writer of scores and biases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from unskew.agents.batch_sizes import Learned, batch_size
+from unskew.agents.learn.trainer import Learner
+from unskew.columns.arrays import Ints
+from unskew.columns.blocks import Block, stack
+from unskew.columns.keyed_table import Rows
+from unskew.columns.records import Records, encode, objects_of
+from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.store import Changes, Store
+from unskew.columns.training_batch import Lesson
+from unskew.estimators.catalogue import text_of
+from unskew.schemas.events import COUNTED_AS
+from unskew.schemas.settings import Settings
+
+RECORDS_AT_ONCE = 10_000
+ITEMS_PER_S = 1000  # published again though untouched, and a twentieth of that while little is being learnt
+OUTCOMES = ("joined", "late", "organic", "unmatched", "repeated", "erased", "dead", "plays_missing")
+COUNTS = (*COUNTED_AS.values(), *OUTCOMES)
+
+
+class Learn:
+    """`receive` learns. What `publish` gives must be committed no later than the `save` that follows it."""
+
+    def __init__(self, table: Store, settings: Settings, generation: int = 0) -> None:
+        self._storage = Storage(table)
+        self.state = self._storage.state
+        self.state.notes.setdefault("generation", generation)
+        self._reports: dict[str, dict[str, Any]] = self.state.notes.setdefault("reports", {})
+        self.learner = Learner(self.state, settings)
+        self._tables = {"item": self.learner.items, "user": self.learner.users}
+        self.learner.items.pinned_by = "listed"
+        self._tombstones: list[Records] = []
+        for prefix, rows in self._tables.items():
+            rows.before_removal.append(partial(self._bury, prefix))
+        self._published_biases: dict[str, bytes | None] = dict.fromkeys(self.state.notes.get("bias_keys", []))
+        self._outdated: Ints = self.learner.items.live()
+        self._learned_since = 0  # events, since the items were last listed as outdated
+        self._outdated_at = 0
+
+    @property
+    def learned(self) -> Learned:
+        """The counts of events so far, by the partition that sent them."""
+        return {partition: report["counts"] for partition, report in self._reports.items()}
+
+    @property
+    def expects_more(self) -> bool:
+        """Whether a partition has said that it is working through a backlog."""
+        return any(report.get("behind") for report in self._reports.values())
+
+    @property
+    def unpublished(self) -> int:
+        """Records that the next checkpoint must publish."""
+        return int(np.count_nonzero(self.learner.users.changed)) + len(self._tombstones)
+
+    @property
+    def owes_items(self) -> bool:
+        return len(self._outdated) > 0
+
+    def receive(self, blocks: list[Block]) -> None:
+        gathered: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        for block in blocks:
+            if block.kind == "report":
+                self._reports[str(block.note["partition"])] = block.note
+                if any(self._is_a_batch(kind, frames) for kind, frames in gathered.items()):
+                    self._learn(gathered)
+            elif block.kind == "items":
+                self.learner.catalogue(block.frame)
+            elif block.kind == "erasures":
+                self._learn(gathered)
+                self._storage.erase(block.frame["user"].to_numpy())
+            else:
+                gathered[block.kind].append(block.frame)
+        self._learn(gathered)
+
+    def outdate_items(self) -> None:
+        """Now and then has every item published again: its score and its P(v) move even while it is untouched."""
+        items = self.learner.items
+        wait_s = len(items) / ITEMS_PER_S * (1 if self._learned_since >= len(items) / 10 else 20)
+        if self._learned_since and not self.owes_items and self.state.now - self._outdated_at >= int(wait_s):
+            self._outdated, self._learned_since, self._outdated_at = items.live(), 0, self.state.now
+
+    def publish(self, hurried: bool = False) -> Iterator[Records]:
+        """The scores and biases that have changed since the last `save`, and some of the outdated items.
+
+        When `hurried`, a flood of changed items queues behind those. None is lost: on a restore all are outdated.
+        """
+        yield from self._tombstones
+        self._tombstones = []
+        items, users = (np.flatnonzero(rows.changed[: rows.end]) for rows in self._tables.values())
+        first, then = (self._outdated, items) if hurried and len(items) > RECORDS_AT_ONCE else (items, self._outdated)
+        queue = np.concatenate([first, np.setdiff1d(then, first, assume_unique=True)])
+        most = 2 * RECORDS_AT_ONCE + (0 if hurried else len(items))  # more would hold up the next fresh scores
+        queue = queue[self.learner.items.keys[queue] > 0]
+        self._outdated = queue[most:]
+        yield from self.scores(queue[:most], users)
+
+        before = self._published_biases
+        self._published_biases = {bias.key: encode(bias) for bias in self.learner.biases}
+        self.state.notes["bias_keys"] = list(self._published_biases)
+        changed = {key: value for key, value in self._published_biases.items() if value and before.get(key) != value}
+        yield Records.encoded("biases", changed.keys(), changed.values())
+        yield Records("biases", pl.Series(sorted(before.keys() - self._published_biases.keys())), None)
+
+    def scores(self, items: Ints, users: Ints) -> Iterator[Records]:
+        """The model record, and then those of these rows."""
+        yield Records.encoded("scores", ["model"], [encode({"key": "model"} | self.learner.model_record())])
+        for prefix, rows, records in (
+            ("item", items, self.learner.item_records),
+            ("user", users, self.learner.user_records),
+        ):
+            for start in range(0, len(rows), RECORDS_AT_ONCE):
+                frame = records(rows[start : start + RECORDS_AT_ONCE])
+                keys = (f"{prefix}:" + frame[f"{prefix}_id"]).alias("key")
+                yield Records("scores", keys, objects_of(frame.insert_column(0, keys)))
+
+    def status(self) -> dict[str, Any]:
+        """Totals over all partitions."""
+        counts, tables = Counter[str](), Counter({name: len(rows) for name, rows in self.state.tables.items()})
+        for report in self._reports.values():
+            counts.update(report["counts"])
+            tables.update(report["tables"])
+        return {
+            "time": self.state.notes.get("time"),
+            "counts": {name: counts[name] for name in COUNTS},
+            "dead": {name.removeprefix("dead/"): count for name, count in sorted(counts.items()) if "/" in name},
+            "tables": dict(tables),
+            "repeat_window_s": min((report["repeat_window_s"] for report in self._reports.values()), default=None),
+        }
+
+    def save(self) -> Changes:
+        return self._storage.save()
+
+    def save_in_parts(self) -> Iterator[Changes]:
+        return self._storage.save_in_parts()
+
+    def _is_a_batch(self, kind: str, frames: list[pl.DataFrame]) -> bool:
+        so_far = sum(counts.get(COUNTED_AS[kind], 0) for counts in self.learned.values())
+        return sum(map(len, frames)) >= batch_size(so_far)
+
+    def _learn(self, gathered: dict[str, list[pl.DataFrame]]) -> None:
+        if gathered:
+            in_order = {kind: _in_order(stack(frames)) for kind, frames in gathered.items()}
+            self.learner.learn(Lesson.of(in_order))
+            self.learner.refresh()
+            self._learned_since += sum(map(len, in_order.values()))
+            gathered.clear()
+
+    def _bury(self, prefix: str, gone: Ints) -> None:
+        rows: Rows = self._tables[prefix]
+        self._tombstones.append(Records("scores", f"{prefix}:" + text_of(rows, "id", gone), None))
+
+
+def _in_order(events: pl.DataFrame) -> pl.DataFrame:
+    return events if events["timestamp"].is_sorted() else events.sort("timestamp", maintain_order=True)

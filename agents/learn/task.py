@@ -1,0 +1,122 @@
+"""Drives `learn`: from the lessons topic to scores, biases and parameters.
+
+It learns on every tick and checkpoints less often. After a crash it learns again from its last checkpoint.
+"""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from faust.types import TP
+
+from unskew.agents.learn.stage import Learn
+from unskew.agents.stateful_task import Stateful
+from unskew.agents.task import TICK_S
+from unskew.columns.records import encode
+from unskew.columns.storage.store import Changes, Store
+from unskew.streams.prefetch import HEARTBEAT_S, Fetch
+from unskew.streams.producer import Outbox
+
+PUBLISH_S = 1.0  # the least time between two records for one key
+RECORDS_PER_S = 5000  # of users, while the service has a backlog
+EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
+LONGEST_WAIT_S = 15
+LULL_S = 2  # with no lesson, after which a backlog is taken to have stalled
+MOST_UNPUBLISHED = 300_000  # users; their checkpoint must reach Kafka before its transaction times out
+PART_BYTES = 8 << 20
+STATUS_S = 5
+
+
+class Learning(Stateful[Learn]):
+    stage, source = "learn", "lessons"
+    thread = ThreadPoolExecutor(1, stage)
+
+    def load(self, table: Store) -> Learn:
+        return Learn(table, self.settings, generation=int(time.time() * 1000))
+
+    async def open(self) -> dict[TP, int]:
+        offsets = await super().open()
+        self._unsaved, self._evidence_bytes = False, 0
+        self._lessons_at = self._status_at = 0.0
+        await self._announce()
+        return offsets
+
+    async def tick(self, fetches: dict[TP, Fetch]) -> float:
+        self.advance(fetches)
+        fetch = fetches.get(self.tp, Fetch([]))
+        if await self.compute(lambda: self._step(fetch)):
+            self._unsaved, self._lessons_at = True, time.monotonic()
+            await self._announce()
+        hurried = self._is_hurried(fetch)
+        if self._is_due(hurried):
+            await self._publish(hurried)
+        if time.monotonic() - self._status_at > STATUS_S:
+            await self._announce()
+        return TICK_S if self._unsaved or self.agent.owes_items else HEARTBEAT_S
+
+    async def finish(self) -> None:
+        if self._unsaved:
+            await self._publish(hurried=False)
+
+    async def release(self) -> None:
+        self.context.health.biases = []
+        await super().release()
+
+    def _step(self, fetch: Fetch) -> bool:
+        """Returns whether anything came."""
+        self.agent.receive(blocks := self.begin_step(fetch))
+        self.agent.outdate_items()
+        self.count(sum(block.frame.height for block in blocks))
+        return bool(blocks)
+
+    def _is_hurried(self, fetch: Fetch) -> bool:
+        """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
+        coming = self.agent.expects_more and time.monotonic() - self._lessons_at < LULL_S
+        return coming or bool(fetch.lag) or self.feed.has_backlog
+
+    def _is_due(self, hurried: bool) -> bool:
+        waited, unpublished = time.monotonic() - self.checkpoint.saved_at, self.agent.unpublished
+        if not (self._unsaved or unpublished or self.agent.owes_items):
+            return self.checkpoint.is_old
+        wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
+        return unpublished > MOST_UNPUBLISHED or waited > min(wait, LONGEST_WAIT_S)
+
+    async def _publish(self, hurried: bool) -> None:
+        parts = self._parts(hurried)
+        while (outbox := await self.compute(lambda: next(parts, None))) is not None:
+            await self.checkpoint.commit(outbox)
+        self._unsaved = False
+
+    def _parts(self, hurried: bool) -> Iterator[Outbox]:
+        """The scores and then the table's changes, in parts that bound memory. Mostly there is just one."""
+        checkpoint = self.checkpoint
+        outbox, size = checkpoint.outbox(), 0
+        for records in self.agent.publish(hurried):
+            outbox.add_records(records, 0)
+            if (size := size + len(records.lines)) > PART_BYTES:
+                yield outbox
+                outbox, size = checkpoint.outbox(), 0
+        held: Changes = {}
+        self._evidence_bytes = 0
+        for changes in self.agent.save_in_parts():
+            self._evidence_bytes += size_of(changes, prefix=b"array/")
+            held |= changes
+            if size_of(held) > PART_BYTES:
+                checkpoint.set_aside(outbox, held)
+                yield outbox
+                outbox, held = checkpoint.outbox(), {}
+        checkpoint.prepare(outbox, held, self.positions[self.tp])
+        yield outbox
+
+    async def _announce(self) -> None:
+        """Tells every worker the parameters, and how far it may go. These need no transaction: the latest wins."""
+        learn, outbox = self.agent, self.context.outbox()
+        parameters = {"estimators": learn.learner.parameters, "learned": learn.learned}
+        status = learn.status() | {"published_at": int(time.time() * 1000)}
+        outbox.add("parameters", 0, [b"parameters", b"status"], [encode(parameters), encode(status)])
+        self.context.health.biases, self._status_at = learn.learner.biases, time.monotonic()
+        await outbox.send()
+
+
+def size_of(changes: Changes, prefix: bytes = b"") -> int:
+    return sum(len(value or b"") for key, value in changes.items() if key.startswith(prefix))

@@ -1,0 +1,115 @@
+"""Runs the estimators and the model over lessons, and turns their state into records."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.keyed_table import TEXT
+from unskew.columns.state import State
+from unskew.columns.training_batch import Events, Lesson, Plays, Ratings
+from unskew.estimators import catalogue, countries
+from unskew.estimators.estimator import Estimator, Parameters
+from unskew.estimators.registry import ESTIMATORS, correct, mode_of
+from unskew.estimators.statistics.trust import trust_in
+from unskew.model import Model, Shifts
+from unskew.schemas.biases import Bias
+from unskew.schemas.scores import VERSION
+from unskew.schemas.settings import Settings
+
+
+class Learner:
+    """`state.notes["generation"]` names this state apart from any that a rebuild makes."""
+
+    def __init__(self, state: State, settings: Settings) -> None:
+        self.state, self.settings = state, settings
+        self.model = Model(state, settings)
+        self.users, self.items = self.model.users, self.model.items
+        active = [kind(state, settings) for kind in ESTIMATORS if mode_of(kind.name, settings) != "off"]
+        self.estimators: list[Estimator] = [*active, self.model]
+        self.biases: list[Bias] = []
+        self.parameters: dict[str, Parameters] = {}
+        self.refresh()
+
+    def catalogue(self, entries: pl.DataFrame) -> None:
+        rows = catalogue.enter(self.items, entries)
+        self.items.column("id", TEXT)[rows] = entries["item_id"].to_list()
+        self.items.column("named", bool)[rows] = True
+        countries.locate_items(self.state, self.items, rows)
+        for estimator in self.estimators:
+            estimator.catalogued(rows)
+
+    def learn(self, lesson: Lesson) -> None:
+        for events in lesson.parts():
+            self._place(events)
+            if countries.COUNTRY in self.items.columns:
+                countries.locate_users(self.state, self.users, events)
+            self.state.notes["time"] = max(self.state.notes.get("time", 0), int(events.time.max()))
+        trust_in(lesson, self.state)
+        self.model.learn(lesson, *self._correct(lesson))  # first, since it finds the scale of the ratings
+        for estimator in self.estimators:
+            estimator.observe(lesson)
+
+    def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
+        """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
+        return self.model.predict(users, items)
+
+    def refresh(self) -> None:
+        """Estimates anew from the evidence so far."""
+        self.biases, self.parameters = [], {}
+        for estimator in self.estimators:
+            estimate = estimator.estimate()
+            if mode_of(estimator.name, self.settings) == "observe":
+                self.biases += [msgspec.structs.replace(bias, applied=False) for bias in estimate.biases]
+                continue
+            self.biases += estimate.biases
+            if estimate.parameters is not None:
+                self.parameters[estimator.name] = estimate.parameters
+
+    def item_records(self, rows: Ints) -> pl.DataFrame:
+        fields = [field for estimator in reversed(self.estimators) for field in estimator.item_fields(rows)]
+        return self._records(catalogue.text_of(self.items, "id", rows).alias("item_id"), fields)
+
+    def user_records(self, rows: Ints) -> pl.DataFrame:
+        fields = [field for estimator in reversed(self.estimators) for field in estimator.user_fields(rows)]
+        return self._records(catalogue.text_of(self.users, "id", rows).alias("user_id"), fields)
+
+    def model_record(self) -> dict[str, Any]:
+        return self._stamp() | {
+            name: value for estimator in reversed(self.estimators) for name, value in estimator.model_fields().items()
+        }
+
+    def _correct(self, lesson: Lesson) -> tuple[Shifts, Shifts]:
+        """Applies the corrections one at a time, and returns how far each moved the labels of plays and of ratings."""
+        shifts: tuple[Shifts, Shifts] = ({}, {})
+        kinds = ((lesson.plays, shifts[0]), (lesson.ratings, shifts[1]))
+        graded: list[tuple[Plays | Ratings, Shifts]] = [
+            (events, moved) for events, moved in kinds if events is not None
+        ]
+        for name, parameters in self.parameters.items():
+            before = [events.label.copy() for events, _ in graded]
+            correct(lesson, {name: parameters})
+            for (events, moved), label in zip(graded, before, strict=True):
+                if np.any(events.corrections.get(name, False)):
+                    moved[name] = events.label - label
+        return shifts
+
+    def _records(self, ids: pl.Series, fields: list[pl.Series]) -> pl.DataFrame:
+        return pl.DataFrame([ids, *fields]).with_columns(**{k: pl.lit(v) for k, v in self._stamp().items()})
+
+    def _stamp(self) -> dict[str, Any]:
+        notes = self.state.notes
+        return {"version": VERSION, "generation": notes.get("generation", 0), "timestamp": notes.get("time", 0)}
+
+    def _place(self, events: Events) -> None:
+        events.user_row, events.item_row = self.users.touch(events.user), self.items.touch(events.item)
+        for table, rows, ids in (
+            (self.users, events.user_row, events.frame["user_id"].gather),
+            (self.items, events.item_row, events.item_ids),
+        ):
+            named = table.column("named", bool)
+            if len(fresh := np.flatnonzero(~named.take(rows))):
+                new, first = np.unique(rows[fresh], return_index=True)
+                table.column("id", TEXT)[new], named[new] = ids(fresh[first]).to_list(), True

@@ -1,0 +1,173 @@
+"""The first stage: decodes each input record and sends it to the partition that owns its user.
+
+It keeps no state and may send a record twice. Rows carry their source and offset, by which `correct` drops those.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from unskew.agents.route.decoding import decode
+from unskew.agents.route.identity import ID_FIELDS
+from unskew.agents.route.mapping.adapting import adapt
+from unskew.agents.route.mapping.records import as_json
+from unskew.agents.route.rejects import Reject, dead_letter
+from unskew.columns.arrays import Ints, Keys
+from unskew.columns.binary_array import Parts, Pieces
+from unskew.columns.blocks import Block, Frames, stack
+from unskew.columns.keys import SEPARATOR, share_of
+from unskew.schemas.events import MAX_ID_LENGTH
+from unskew.schemas.settings import Settings
+
+NO_KEYS = np.zeros(0, np.uint64)
+MAX_KEY_BYTES = 4 * MAX_ID_LENGTH
+FIRST = {"erasures": 0, "playlists": 1}  # these bear on the events that come with them
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Consecutive records of one source: a topic's partition, or a file with line numbers for offsets.
+
+    `kind` is a kind of event, or the name of a mapping. The rows of a tabular file are in `table`, without payloads.
+    """
+
+    kind: str
+    source: dict[str, Any]
+    offsets: Ints
+    payloads: Pieces
+    keys: Pieces | None = None
+    table: pl.DataFrame | None = None
+
+
+def read(intake: Intake, settings: Settings, now: float) -> Frames:
+    """The events by kind, and under "dead" the dead letters, each in the order of its offset."""
+    return read_together([intake], settings, now)[0]
+
+
+def read_together(intakes: list[Intake], settings: Settings, now: float) -> list[Frames]:
+    """The same for each of one topic's partitions. Decoding has a fixed cost, which they share."""
+    intake, latest_ms = _joined(intakes), (now + settings.max_ahead_s) * 1000
+    if intake.table is None and intake.kind not in settings.mapping:
+        events, rejects = decode(intake.kind, intake.payloads, latest_ms)
+        frames = {intake.kind: events}
+    else:
+        records = [payload or b"" for payload in intake.payloads] if intake.table is None else intake.table
+        frames, rejects = adapt(intake.kind, records, settings, latest_ms)
+    if list(frames) == ["items"]:
+        frames["items"] = _with_delistings(frames["items"], intake, rejects)
+    ends = np.cumsum([len(one.offsets) for one in intakes])
+    if rejects:
+        frames["dead"] = _dead(intake, rejects, lambda row: intakes[np.searchsorted(ends, row, "right")].source)
+    results: list[Frames] = [{} for _ in intakes]
+    for kind, frame in frames.items():
+        shares = _cut(_located(frame, intake), np.searchsorted(frame["row"].to_numpy(), ends)) if frame.height else []
+        for result, share in zip(results, shares, strict=False):
+            result |= {kind: share} if share.height else {}
+    return results
+
+
+def route(
+    decoded: list[tuple[dict[str, Any], Frames]],
+    settings: Settings,
+    now: float,
+    lists_seen: float | None = None,
+) -> list[list[Block]]:
+    """The blocks for each partition, given what `read` made of each source.
+
+    `lists_seen` is when the lists were first known to exist, if that was before they were read. Their wait for plays
+    counts from then. Plays count from now, which only keeps them longer.
+    """
+    by_kind: dict[str, dict[int, pl.DataFrame]] = defaultdict(dict)
+    for number, (_, frames) in enumerate(decoded):
+        for kind, frame in frames.items():
+            by_kind[kind][number] = frame
+    sources, arrivals = [source for source, _ in decoded], {"impressions": lists_seen or now}
+    blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
+    for kind in sorted(by_kind, key=lambda kind: FIRST.get(kind, len(FIRST))):
+        source_of = np.repeat(np.array(list(by_kind[kind]), np.uint16), list(map(len, by_kind[kind].values())))
+        events = stack(by_kind[kind].values()).with_columns(source=source_of)
+        note = {"sources": sources, "arrived": arrivals.get(kind, now)}
+        if kind == "items":
+            for partition, bound in enumerate(blocks):
+                needed = {"item_id", "duration_ms", "delisted", "source", "offset"}.intersection(events.columns)
+                bound.append(Block(kind, events.select(sorted(needed)) if partition else events, note))
+            continue
+        # A dead letter must go to the same partition every time that it is sent, whatever is sent with it.
+        owners = (
+            events["offset"].to_numpy() % len(blocks)
+            if kind == "dead"
+            else share_of(events["user"].to_numpy(), len(blocks))
+        )
+        claims, claimants = _claims(kind, events, owners) if len(blocks) > 1 else (NO_KEYS, owners[:0])
+        for partition, (bound, share) in enumerate(zip(blocks, _dealt(events, owners, len(blocks)), strict=True)):
+            parts = Block("claims", pl.DataFrame({"id": claims[claimants != partition]})), Block(kind, share, note)
+            bound += [part for part in parts if part.frame.height]
+    return blocks
+
+
+def _dealt(events: pl.DataFrame, owners: Ints, partitions: int) -> list[pl.DataFrame]:
+    """Each partition's rows, in the order that they had."""
+    in_order = events[np.argsort(owners.astype(np.int16), kind="stable")]  # by radix, for so narrow a type
+    return _cut(in_order, np.cumsum(np.bincount(owners, minlength=partitions)))
+
+
+def _cut(frame: pl.DataFrame, ends: Ints) -> list[pl.DataFrame]:
+    return [frame.slice(start, end - start) for start, end in pairwise([0, *ends.tolist()])]
+
+
+def _joined(intakes: list[Intake]) -> Intake:
+    if len(intakes) == 1:
+        return intakes[0]
+    payloads, keys = [one.payloads for one in intakes], [one.keys or [None] * len(one.offsets) for one in intakes]
+    offsets = np.concatenate([one.offsets for one in intakes])
+    return Intake(intakes[0].kind, {}, offsets, Parts.joined(payloads), Parts.joined(keys))
+
+
+def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
+    """The ids that producers gave, each with the partition of its earliest event.
+
+    The other partitions are told of them, or none could see an id that is reused for another user.
+    """
+    if ID_FIELDS.get(kind) not in events.columns:
+        return NO_KEYS, owners[:0]
+    named = events.select("id", "timestamp", owner=owners).filter(events[ID_FIELDS[kind]].is_not_null())
+    if named["id"].n_unique() < named.height:
+        named = named.sort("timestamp", maintain_order=True).unique("id", keep="first", maintain_order=True)
+    return named["id"].to_numpy(), named["owner"].to_numpy()
+
+
+def _with_delistings(entries: pl.DataFrame, intake: Intake, rejects: dict[int, Reject]) -> pl.DataFrame:
+    """A tombstone in the catalogue is no error: it takes the item with that key off the list."""
+    keys = {row: intake.keys[row] for row in rejects if intake.keys and intake.payloads[row] is None}
+    ids = {row: key.decode(errors="replace") for row, key in keys.items() if key and len(key) <= MAX_KEY_BYTES}
+    ids = {row: item_id for row, item_id in ids.items() if SEPARATOR not in item_id}
+    if not ids:
+        return entries
+    for row in ids:
+        del rejects[row]
+    return stack([entries, pl.DataFrame({"row": list(ids), "item_id": list(ids.values()), "delisted": True})]).sort(
+        "row"
+    )
+
+
+def _dead(intake: Intake, rejects: dict[int, Reject], source_of: Callable[[int], dict[str, Any]]) -> pl.DataFrame:
+    rows = sorted(rejects)
+    payloads = [intake.payloads[row] for row in rows] if intake.table is None else as_json(intake.table[rows])
+    letters = [
+        dead_letter(rejects[row], intake.kind, payload or b"", source_of(row), int(intake.offsets[row]))
+        for row, payload in zip(rows, payloads, strict=True)
+    ]
+    return pl.DataFrame({"row": rows, "cause": [rejects[row].cause for row in rows], "letter": letters})
+
+
+def _located(frame: pl.DataFrame, intake: Intake) -> pl.DataFrame:
+    rows = frame["row"].to_numpy()
+    frame = frame.drop("row").with_columns(offset=np.asarray(intake.offsets, np.int64)[rows])
+    if intake.keys and (keys := Parts.of(intake.keys).take(rows)).sizes.max() > 0:
+        return frame.with_columns(key=keys.series(MAX_KEY_BYTES))
+    return frame

@@ -1,0 +1,54 @@
+"""What the drivers of `correct` and `learn` share: one partition, its table, and the stage that is loaded from it."""
+
+import time
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from faust.types import TP
+
+from unskew.agents.task import Runner
+from unskew.columns.blocks import Block
+from unskew.columns.state import State
+from unskew.columns.storage.store import Store
+from unskew.streams.checkpoint import Checkpoint
+from unskew.streams.prefetch import Fetch
+
+
+class HasState(Protocol):
+    state: State
+
+
+Stage = TypeVar("Stage", bound=HasState)
+
+
+class Stateful(Runner, Generic[Stage]):
+    source: ClassVar[str]  # the role of the topic that it reads
+    agent: Stage
+
+    def load(self, table: Store) -> Stage:
+        raise NotImplementedError
+
+    async def take_over(self) -> None:
+        (self.tp,) = self.feed.partitions
+        self.checkpoint = Checkpoint(self.stage, self.source, self.tp.partition, self.settings, self.context.topics)
+        await self.checkpoint.take_over(self.context.producer)
+
+    async def open(self) -> dict[TP, int]:
+        def load() -> None:
+            self.agent = self.load(self.checkpoint.open(self.context.app.db(self.stage, self.tp.partition)))
+            self._weigh()
+
+        await self.compute(load)
+        return {self.tp: self.checkpoint.offset}
+
+    async def release(self) -> None:
+        vars(self).pop("agent", None)
+        await self.checkpoint.close()
+
+    def begin_step(self, fetch: Fetch) -> list[Block]:
+        """Sets the stage's clock, and returns the blocks that have come."""
+        self.agent.state.advance(time.time())
+        self._weigh()
+        return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch.batches else []
+
+    def _weigh(self) -> None:
+        self.context.health.table_bytes[self.tp] = sum(rows.size for rows in self.agent.state.tables.values())

@@ -1,0 +1,181 @@
+"""Runs a worker's tasks, and replaces them when partitions move."""
+
+import asyncio
+import contextlib
+import logging
+import shutil
+import time
+from collections import Counter
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+import rocksdict
+from faust.types import TP
+from kafka.errors import KafkaError
+
+from unskew.agents.app import declare_agents, tasks_for
+from unskew.agents.health import Health
+from unskew.agents.parameters import Follower
+from unskew.agents.task import Context, Runner
+from unskew.schemas.settings import Settings
+from unskew.streams.checkpoint import Superseded, open_db
+from unskew.streams.clients import Unreachable, admin_client
+from unskew.streams.patches.app import App
+from unskew.streams.prefetch import Feed, Poll
+from unskew.streams.producer import new_producer
+from unskew.streams.topics import Topic, describe
+
+log = logging.getLogger("unskew")
+
+logging.getLogger("kafka.net").setLevel(logging.CRITICAL)  # it narrates each retry, and we report the outcome
+
+TOPIC_CHECK_S = 10
+STUCK_S = 120
+
+
+class Service:
+    def __init__(self, settings: Settings, topics: dict[str, Topic], folder: Path, health: Health) -> None:
+        self.feeds: list[Feed] = []
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._settings, self._topics, self._health = settings, topics, health
+        self._stores = folder / "tables" / settings.name
+        self._runners: list[Runner] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._opening: asyncio.Task[None] | None = None
+        self._progress_at = time.monotonic()
+        self._app = app = App(settings, folder, self)
+        declare_agents(app, settings, self._dispatch)
+        app.on_partitions_revoked.connect(self._revoked)
+        self._context = Context(settings, topics, app, new_producer(settings), Follower(settings, health), health)
+
+    def start(self) -> None:
+        self._spawn(self._start())
+
+    async def _start(self) -> None:
+        await asyncio.gather(self._context.producer.start(), self._context.follower.catch_up())
+        for work in (self._context.follower.follow(), self._watch_topics(), self._watch_faust()):
+            self._spawn(work)
+        await self._app.start()
+
+    async def stop(self) -> None:
+        """Ends the ticks under way, publishes what has been learnt, and leaves the group."""
+        await self._close(finish=self._health.ready)
+        await self._app.stop()
+
+    @property
+    def room(self) -> float:
+        return self._health.room
+
+    def beat(self, restoring: bool) -> None:
+        self._health.beat = time.monotonic()
+        if restoring or self.feeds:
+            self._progress_at = self._health.beat
+
+    async def take_over(self) -> None:
+        await self._close()
+        assigned = self._app.assignor.assigned_actives()
+        if new := [tp for tp in assigned if tp.partition >= self._topics[tp.topic].partitions]:
+            raise Superseded(f"{new[0].topic} has gained partitions")
+        self._runners = tasks_for(assigned, self._context)
+        await asyncio.gather(*(runner.take_over() for runner in self._runners))
+
+    def restored(self) -> None:
+        self._opening = self._opening or self._spawn(self._open(self._runners))
+
+    def open_db(self, table: str, partition: int) -> rocksdict.Rdict:
+        self._stores.mkdir(parents=True, exist_ok=True)
+        return open_db(self._store_path(TP(self._settings.topic(f"{table}-table"), partition)))
+
+    async def _open(self, runners: list[Runner]) -> None:
+        generation = self._app.consumer_generation_id
+        await asyncio.to_thread(self._drop_stores, but=self._app.assignor.assigned_actives())
+        try:
+            await self._seek(runners)
+        except Exception:
+            if self._app.rebalancing or generation != self._app.consumer_generation_id:
+                return  # the next assignment opens them anew
+            raise
+        self.feeds, self._health.ready = [runner.feed for runner in runners], True
+        self._app.consumer.wake()
+        log.info(
+            "ready", extra={"partitions": Counter(runner.stage for runner in runners for _ in runner.feed.partitions)}
+        )
+
+    async def _seek(self, runners: list[Runner]) -> None:
+        """For all of them at once, since each request to a broker waits behind a fetch."""
+        wanted: dict[TP, int] = {}
+        # Every one must have ended before a rebalance takes away their stores.
+        for opened in await asyncio.gather(*(runner.open() for runner in runners), return_exceptions=True):
+            if isinstance(opened, BaseException):
+                raise opened
+            wanted |= opened
+        starts = await self._app.consumer.start_at(wanted) if wanted else {}
+        for tp, offset in wanted.items():
+            if 0 < offset < starts[tp]:
+                log.error("%s partition %d lost offsets %d to %d to retention", *tp, offset, starts[tp] - 1)
+        for runner in runners:
+            runner.positions = {tp: starts[tp] for tp in runner.feed.partitions}
+
+    def _dispatch(self, poll: Poll) -> None:
+        """In a task of its own: Faust would restart an agent that raises, and go on without the batch."""
+        for runner in self._runners:
+            if runner.feed is poll.feed:
+                self._spawn(runner.run(poll))
+
+    async def _revoked(self, *_: Any, **__: Any) -> None:
+        await self._close()
+
+    async def _close(self, finish: bool = False) -> None:
+        if self._opening:
+            await asyncio.wait([self._opening])
+        runners, self._runners, self.feeds, self._opening = self._runners, [], [], None
+        self._health.ready, self._progress_at = False, time.monotonic()
+        await asyncio.gather(*(runner.close(finish) for runner in runners))
+        self._health.lag.clear()
+        self._health.table_bytes.clear()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        async def guarded() -> None:
+            try:
+                await work
+            except Exception as error:
+                if not self.failure.done():
+                    self.failure.set_exception(error)
+
+        task = asyncio.create_task(guarded())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _watch_faust(self) -> None:
+        while not self._app.crashed:
+            if not self._health.ready and time.monotonic() - self._progress_at > STUCK_S:
+                raise TimeoutError(f"no assignment, and nothing restored, in {STUCK_S} s")
+            await asyncio.sleep(0.5)
+        raise self._app.crash_reason or RuntimeError("Faust has stopped")
+
+    async def _watch_topics(self) -> None:
+        """A topic that is made anew, or gains partitions, changes what offsets and sources mean."""
+
+        def described() -> dict[str, Topic]:
+            with contextlib.suppress(KafkaError, Unreachable), admin_client(self._settings) as admin:
+                return describe(admin, self._topics)
+            return {}
+
+        while True:
+            await asyncio.sleep(TOPIC_CHECK_S)
+            for name, topic in (await asyncio.to_thread(described)).items():
+                if topic != self._topics[name]:
+                    raise Superseded(f"{name} was made anew or has gained partitions")
+
+    def _store_path(self, changelog: TP) -> Path:
+        return self._stores / f"{self._topics[changelog.topic].id}-{changelog.partition}"
+
+    def _drop_stores(self, but: set[TP]) -> None:
+        """A copy that is no longer kept up would go on holding erased users.
+
+        Faust must have closed them: RocksDB takes a second to close each store that has lost its folder.
+        """
+        for path in set(self._stores.glob("*")) - set(map(self._store_path, but)):
+            shutil.rmtree(path)

@@ -1,0 +1,1 @@
+"""What the benchmarks that time whole processes share."""

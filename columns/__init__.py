@@ -1,0 +1,1 @@
+"""What every stage works on: columns, keyed tables and training batches, and how they are saved."""

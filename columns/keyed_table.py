@@ -1,0 +1,138 @@
+"""A table of flat arrays, with a row for each key."""
+
+import math
+import mmap
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from unskew.columns import hash_index
+from unskew.columns.arrays import Flags, Ints, Keys
+from unskew.columns.loops import compiled
+from unskew.schemas.errors import UnskewError
+
+TEXT = np.dtypes.StringDType()
+OWN_PAGES_BYTES = 1 << 20
+
+
+class Rows:
+    """Rows keep their number until they are removed, which happens only between batches.
+
+    Columns are made on first use and start at zero. They move when the table grows, so ask for a column after the
+    last `touch`, and never keep one. Whatever writes to a row that it did not touch must set `changed`.
+    """
+
+    def __init__(self, name: str, limit: int = 1 << 31, idle_s: float = np.inf, room: int = 32) -> None:
+        room = 5 << (room // 5).bit_length()
+        self.name, self.limit, self.idle_s = name, limit, idle_s
+        self.now = 0
+        self.pinned_by = ""  # a column of flags: rows that have it set never count as idle
+        self.end = 0  # no row at or past this one is in use
+        self.keys: Keys = np.zeros(room, np.uint64)  # 0 in a free row
+        self.changed: Flags = np.zeros(room, bool)
+        self.columns: dict[str, np.ndarray] = {"used_at": np.zeros(room, np.uint32)}
+        self.removed: list[Keys] = []
+        self.before_removal: list[Callable[[Ints], None]] = []
+        self._free: Ints = np.zeros(0, np.int32)
+        self._index = hash_index.new(room)
+        self._swept_at = 0
+
+    def __len__(self) -> int:
+        return self.end - len(self._free)
+
+    @property
+    def size(self) -> int:
+        """In bytes. Text too long for its cell is estimated from a sample."""
+        columns, step = [column[: self.end] for column in (self.keys, *self.columns.values())], 1 + self.end // 100
+        lengths = (np.strings.str_len(column[::step]) for column in columns if column.dtype == TEXT)
+        text = step * sum(int(some[some >= TEXT.itemsize].sum()) for some in lengths)
+        return self._index.nbytes + sum(column.nbytes for column in columns) + text
+
+    def live(self) -> Ints:
+        return np.flatnonzero(self.keys[: self.end])
+
+    def column(self, name: str, dtype: DTypeLike = np.float32, width: int | None = None) -> np.ndarray:
+        shape = () if width is None else (width,)
+        if name not in self.columns:
+            self.columns[name] = _zeros((len(self.keys), *shape), np.dtype(dtype))
+        column = self.columns[name]
+        if column.shape[1:] != shape or column.dtype != dtype:
+            raise UnskewError(
+                f"the stored {self.name} table has {name} as {column.dtype}{list(column.shape[1:])}, and the settings "
+                f"need {np.dtype(dtype)}{list(shape)}: put the setting back, or rebuild the state"
+            )
+        return column
+
+    def find(self, keys: Keys) -> Ints:
+        """The row of each key, or -1."""
+        return hash_index.find(self._index, self.keys, np.array(keys))
+
+    def touch(self, keys: Keys) -> Ints:
+        """The row of each key, made if need be, and marked as used and changed."""
+        keys = np.array(keys)
+        rows = np.empty(len(keys), np.int32)
+        done = 0
+        while True:
+            done, free, self.end = hash_index.insert(self._index, self.keys, self._free, self.end, keys, rows, done)
+            self._free = self._free[:free]
+            if done == len(keys):
+                break
+            self._grow()
+        _mark(self.changed, self.columns["used_at"], rows, self.now)
+        return rows
+
+    def remove(self, rows: Ints) -> None:
+        """Frees distinct rows that are in use. It costs a pass over the table, so free many at a time."""
+        if not len(rows):
+            return
+        for callback in self.before_removal:
+            callback(rows)
+        self.removed.append(self.keys[rows])
+        for column in (self.keys, self.changed, *self.columns.values()):
+            column[rows] = np.zeros((), column.dtype)
+        hash_index.rebuild(self._index, self.keys[: self.end])
+        self._free = np.concatenate([self._free, rows[::-1].astype(np.int32)])
+
+    def expire(self) -> None:
+        """Removes idle rows, and when the table is over its limit the least recently used tenth as well."""
+        if len(self) <= self.limit and self.now - self._swept_at < min(self.idle_s / 16, 3600):
+            return
+        self._swept_at = self.now
+        used_at, live = self.columns["used_at"][: self.end], self.keys[: self.end] > 0
+        gone = live & (used_at < self.now - self.idle_s)
+        if self.pinned_by in self.columns:
+            gone &= ~self.columns[self.pinned_by][: self.end]
+        if len(self) > self.limit:
+            surplus = len(self) - self.limit + self.limit // 10
+            last = np.partition(used_at[live], surplus - 1)[surplus - 1]
+            older = live & (used_at < last)
+            gone |= older
+            gone[np.flatnonzero(live & (used_at == last))[: surplus - np.count_nonzero(older)]] = True
+        self.remove(np.flatnonzero(gone))
+
+    def _grow(self) -> None:
+        def doubled(column: np.ndarray) -> np.ndarray:
+            larger = _zeros((2 * len(column), *column.shape[1:]), column.dtype)
+            larger[: len(column)] = column
+            return larger
+
+        self.keys, self.changed = doubled(self.keys), doubled(self.changed)
+        for name in self.columns:
+            self.columns[name] = doubled(self.columns[name])
+        self._index = hash_index.new(len(self.keys))
+        hash_index.rebuild(self._index, self.keys[: self.end])
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """A large column gets pages of its own: unused rows then take no memory, and it leaves no hole in the heap."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < OWN_PAGES_BYTES or dtype == TEXT:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype).reshape(shape)
+
+
+@compiled
+def _mark(changed: Flags, used_at: Ints, rows: Ints, now: int) -> None:
+    for row in rows:
+        changed[row], used_at[row] = True, now

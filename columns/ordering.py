@@ -1,0 +1,15 @@
+"""A sort by several columns."""
+
+import numpy as np
+
+from unskew.columns.arrays import Ints
+
+
+def order_of(values: np.ndarray, *tie_breakers: np.ndarray) -> Ints:
+    """A stable order. It is much quicker than `np.lexsort` where ties are few."""
+    order = np.argsort(values, kind="stable")
+    if tie_breakers and (same := np.diff(values[order]) == 0).any():
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        rows = order[tied]
+        order[tied] = rows[np.lexsort([keys[rows] for keys in (*reversed(tie_breakers), values)])]
+    return order

@@ -1,0 +1,1 @@
+"""How a stage's state becomes immutable blocks in a key-value store."""

@@ -1,0 +1,256 @@
+"""A batch of joined events as arrays: what the estimators observe and correct, and what the model learns from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import orjson
+import polars as pl
+
+from unskew.columns.arrays import Flags, Floats, Ints, Keys
+from unskew.columns.keys import SEPARATOR, keys_of
+from unskew.schemas.events import SUMMARY_FIELDS
+
+
+class Events:
+    """Events of one kind, in time order. A column that none of them has is not in the frame.
+
+    The learner sets `user_row` and `item_row`, their rows in its tables, and `trust`, which is 1 for an ordinary user
+    and falls to 0 for one who sends so much that they would sway an estimate. Corrections may use none of the three.
+    """
+
+    user_row: Ints
+    item_row: Ints
+    trust: Floats
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self.corrections: dict[str, Flags | bool] = {}  # those applied, and to which events
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def has(self, column: str) -> bool:
+        return column in self.frame.columns and self.frame[column].null_count() < len(self)
+
+    def numbers(self, column: str, absent: float = np.nan) -> Floats:
+        if column not in self.frame.columns:
+            return np.full(len(self), absent)
+        values = self.frame[column].to_numpy().astype(np.float64)
+        if self.frame[column].has_nulls():
+            values[np.isnan(values)] = absent
+        return values
+
+    def names(self, column: str) -> tuple[list[str], Ints]:
+        """The distinct values of a text column, sorted, and each event's place among them, or -1."""
+        if column not in self.frame.columns:
+            return [], np.full(len(self), -1)
+        values = self.frame[column]
+        if len(values) and not values.has_nulls() and (values == values[0]).all():
+            return [values[0]], np.zeros(len(self), np.intp)
+        distinct = values.drop_nulls().unique().sort()
+        return distinct.to_list(), values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+
+    @cached_property
+    def time(self) -> Ints:
+        return self.frame["timestamp"].to_numpy()
+
+    @cached_property
+    def user(self) -> Keys:
+        return self.frame["user"].to_numpy()
+
+    @cached_property
+    def item(self) -> Keys:
+        return keys_of(self.frame["item_id"])
+
+    def item_ids(self, at: Ints) -> pl.Series:
+        """The ids behind some entries of `item`."""
+        return self.frame["item_id"].gather(at)
+
+    def _floats(self, column: str, present: Flags, width: int) -> Floats:
+        """Unpacks a binary column into the entries that are present. The others are NaN."""
+        values = np.full((len(present), width), np.nan, np.float32)
+        if self.has(column):
+            values[present] = np.frombuffer(b"".join(self.frame[column].drop_nulls().to_list()), np.float32).reshape(
+                -1, width
+            )
+        return values
+
+
+class Lists(Events):
+    """Closed lists. `time`, `user`, `user_row` and `trust` are by list; the other arrays are by slot, end to end."""
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return self.frame["length"].to_numpy().astype(np.intp)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each list begins, and at the end the number of slots."""
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    @cached_property
+    def list_of(self) -> Ints:
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def item(self) -> Keys:
+        return keys_of(self.frame["item_ids"])
+
+    def item_ids(self, at: Ints) -> pl.Series:
+        lists = self.list_of[at]
+        return self.frame["item_ids"].gather(lists).str.split(SEPARATOR).list.get(pl.Series(at - self.starts[lists]))
+
+    @cached_property
+    def first_slot(self) -> Ints:
+        """By list."""
+        return self.numbers("first_slot", 1).astype(np.intp)
+
+    @cached_property
+    def slot(self) -> Ints:
+        """The slot on the surface, from 1."""
+        return np.arange(self.starts[-1]) + np.repeat(self.first_slot - self.starts[:-1], self.lengths)
+
+    @cached_property
+    def surfaces(self) -> tuple[list[str], Ints]:
+        """The surfaces' names, and each list's place among them."""
+        return self.names("surface")
+
+    @cached_property
+    def clicks(self) -> Ints:
+        """The entries that were played, in order."""
+        within = self.frame["clicked"].explode(empty_as_null=False, keep_nulls=False).to_numpy()
+        return np.asarray(np.repeat(self.starts[:-1], self.click_counts) + within)
+
+    @cached_property
+    def click_counts(self) -> Ints:
+        """By list."""
+        return np.asarray(np.nan_to_num(self.frame["clicked"].list.len().to_numpy()), np.intp)
+
+    def by_click(self, column: str) -> Floats:
+        """`played_ms` or `duration_ms` of the longest play behind each of `clicks`. NaN is unknown."""
+        return self.frame[column].explode(empty_as_null=False, keep_nulls=False).to_numpy(writable=True)
+
+    @cached_property
+    def raw(self) -> Floats:
+        raw = np.zeros(self.starts[-1], np.float32)
+        raw[self.clicks] = 1
+        return raw
+
+    @cached_property
+    def observed(self) -> Flags:
+        """False where a slot is no evidence: it never came into view, or plays were not arriving."""
+        reach = np.where(self.frame["plays_missing"].to_numpy(), 0, self.numbers("seen_slots", np.inf))
+        if (reach >= self.lengths).all():
+            return np.ones(self.starts[-1], bool)
+        observed = np.arange(self.starts[-1]) < np.repeat(self.starts[:-1] + reach, self.lengths)
+        observed[self.clicks] = True
+        return observed
+
+    @cached_property
+    def propensity(self) -> Floats:
+        return np.ones(self.starts[-1], np.float32)
+
+    @cached_property
+    def label(self) -> Floats:
+        return self.raw.copy()
+
+    @cached_property
+    def weight(self) -> Floats:
+        return self.observed.astype(np.float32)
+
+    @cached_property
+    def shuffles(self) -> tuple[list[list[list[int]]], Ints]:
+        """The distinct values of `shuffled`, in slots of the surface, and each list's place among them, or -1."""
+        designs, design_of = self.names("shuffled")
+        return [orjson.loads(design) for design in designs], design_of
+
+    @cached_property
+    def ranker_scores(self) -> Floats:
+        return self._by_slot("ranker_scores", 1)[:, 0]
+
+    @cached_property
+    def summaries(self) -> Floats:
+        """A row of SUMMARY_FIELDS for each slot. Origin is 0 for all users and 1 for similar ones."""
+        return self._by_slot("summaries", len(SUMMARY_FIELDS))
+
+    def _by_slot(self, column: str, width: int) -> Floats:
+        logged = self.frame[column].is_not_null().to_numpy() if self.has(column) else np.zeros(len(self), bool)
+        return self._floats(column, np.repeat(logged, self.lengths), width)
+
+
+class Measured(Events):
+    """Events with one value each, which corrections turn into a label."""
+
+    @cached_property
+    def raw(self) -> Floats:
+        raise NotImplementedError
+
+    @cached_property
+    def label(self) -> Floats:
+        return self.raw.copy()
+
+    @cached_property
+    def weight(self) -> Floats:
+        return np.ones(len(self))
+
+
+class Plays(Measured):
+    """The frame also has `own_playlist`, `strength` (its action's weight) and `counts`.
+
+    `counts` is false for the second half of a play that was logged at its start and again at its end.
+    """
+
+    @cached_property
+    def played_ms(self) -> Floats:
+        return self.numbers("played_ms")
+
+    @cached_property
+    def duration_ms(self) -> Floats:
+        """The play's own, or else the catalogue's. NaN is unknown."""
+        return self.numbers("duration_ms")
+
+    @cached_property
+    def raw(self) -> Floats:
+        """Satisfaction without corrections: the share of the item that was played. NaN is unknown."""
+        return np.minimum(self.played_ms / np.where(self.duration_ms > 0, self.duration_ms, np.nan), 1)
+
+
+class Ratings(Measured):
+    """The frame also has what the user's history held before each rating.
+
+    `rated` counts their earlier ratings. `previous_rating`, `previous_item` and `gap_ms` describe the latest of those,
+    and `usual_rating` is the mean of the ones before it. Each is NaN, or the key 0, when there is none.
+    """
+
+    @cached_property
+    def raw(self) -> Floats:
+        return self.numbers("rating")
+
+    @cached_property
+    def summary(self) -> Floats:
+        """A row of SUMMARY_FIELDS for each rating."""
+        logged = self.frame["summary"].is_not_null().to_numpy() if self.has("summary") else np.zeros(len(self), bool)
+        return self._floats("summary", logged, len(SUMMARY_FIELDS))
+
+
+@dataclass
+class Lesson:
+    """One batch. A kind of which it has no event is None."""
+
+    lists: Lists | None = None
+    plays: Plays | None = None
+    ratings: Ratings | None = None
+    edits: Events | None = None
+
+    @classmethod
+    def of(cls, frames: dict[str, pl.DataFrame]) -> "Lesson":
+        return cls(
+            Lists(frames["impressions"]) if "impressions" in frames else None,
+            Plays(frames["plays"]) if "plays" in frames else None,
+            Ratings(frames["ratings"]) if "ratings" in frames else None,
+            Events(frames["playlists"]) if "playlists" in frames else None,
+        )
+
+    def parts(self) -> list[Events]:
+        return [part for part in (self.lists, self.plays, self.ratings, self.edits) if part is not None]

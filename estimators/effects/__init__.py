@@ -1,0 +1,1 @@
+"""The effects that are measured and never applied."""

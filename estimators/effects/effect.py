@@ -1,0 +1,65 @@
+"""What the estimators share that measure an effect and correct nothing."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from unskew.columns.arrays import Flags, Floats, Ints
+from unskew.columns.training_batch import Events, Plays
+from unskew.estimators.estimator import Estimate, Estimator
+from unskew.estimators.statistics.evidence import GROUPS, Evidence, group_of
+from unskew.estimators.statistics.interactions import strength_of
+from unskew.schemas.biases import Bias, Status
+
+LEAST = 20_000  # observations that each half-life keeps, however quiet the service
+ENOUGH = 100
+
+
+class Effect(Estimator):
+    """The first of each estimator's sums counts its observations. No sums exist until its fields have been seen."""
+
+    status: ClassVar[Status]
+    advice: ClassVar[str]
+
+    def evidence(self, shape: tuple[int, ...], part: str = "sums") -> Evidence:
+        half_life_days = getattr(self.settings.effects, self.name).half_life_days
+        return Evidence(self.state, f"{self.name}.{part}", shape, half_life_days, LEAST)
+
+    def begun(self, part: str = "sums") -> bool:
+        return f"{self.name}.{part}" in self.state.arrays
+
+    def unidentified(self, scope: str = "all", observations: int = 0) -> Estimate:
+        return Estimate([Bias(self.name, scope, "unidentified", observations=observations, advice=self.advice)])
+
+    def report(
+        self, evidence: Evidence, statistic: Callable[[Floats], Floats], scope: str = "all", **details: Any
+    ) -> Estimate:
+        """The statistic with its interval, once there are enough observations from enough users."""
+        observations = evidence.observations
+        if not sufficient(evidence.sums.reshape(GROUPS, -1)[:, 0]):
+            return self.unidentified(scope, observations)
+        estimate, low, high = plain(evidence.interval(statistic))
+        if all(bound is None for bound in np.ravel(low)):
+            return self.unidentified(scope, observations)
+        return Estimate([Bias(self.name, scope, self.status, False, estimate, low, high, observations, None, details)])
+
+
+def sufficient(counts: Floats) -> bool:
+    """Whether the groups of users hold enough for leaving one out at a time to mean something."""
+    return bool(counts.sum() >= ENOUGH and np.count_nonzero(counts) >= GROUPS // 2)
+
+
+def add(evidence: Evidence, events: Events, at: Ints, *terms: Floats) -> None:
+    """Counts observations, and adds each term to its sum. `at` names the event behind each."""
+    evidence.add(events.time[at], group_of(events.user[at]), events.trust[at], [np.ones(len(at)), *terms])
+
+
+def counted(plays: Plays) -> Flags:
+    """The plays that are consumption: no skips, and no second halves of plays that were logged twice."""
+    return strength_of(plays) > 0
+
+
+def plain(values: Any) -> Any:
+    """Numbers as JSON holds them, with null for one that is not finite."""
+    return np.where(np.isfinite(values), np.asarray(values, float).astype(object), np.array(None)).tolist()

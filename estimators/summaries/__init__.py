@@ -1,6 +1,0 @@
-"""Rating summaries: how the count, mean, variance, skewness and origin shown beside items sway the choice."""
-
-from unskew.estimators.summaries.estimator import Summaries, utilities_of
-from unskew.estimators.summaries.sensitivity import sensitivities_of
-
-__all__ = ["Summaries", "sensitivities_of", "utilities_of"]

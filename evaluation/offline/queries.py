@@ -1,0 +1,58 @@
+"""Turns corrected events into groups to rank. Groups in which nothing was played tell no methods apart, and go."""
+
+import numpy as np
+
+from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.training_batch import Lists, Plays, Ratings
+from unskew.estimators.position.slots import entries as entries_of
+from unskew.estimators.statistics.shuffled_slots import ShuffledSlots
+from unskew.evaluation.offline.query_groups import Entries
+
+
+def shuffled_groups(lists: Lists, worth: Floats) -> Entries:
+    """Every item of a group had the same chance of each of its slots, so its clicks need no correction."""
+    slots = ShuffledSlots.of(lists)
+    clicks = np.bincount(slots.first, (lists.raw * lists.observed)[slots.entry])
+    kept = (clicks[slots.first] > 0) & (slots.size > 1)
+    at = slots.entry[kept]
+    return _slots(lists, at, slots.first[kept], worth=worth[at], production=lists.ranker_scores[at])
+
+
+def ranked_lists(lists: Lists, worth: Floats) -> Entries:
+    """The lists with no shuffled group, which stand in the production ranker's order."""
+    clicked = np.unique(lists.list_of[lists.clicks])
+    plain = (lists.shuffles[1] < 0) & ~lists.frame["plays_missing"].to_numpy() & (lists.lengths > 1)
+    at, owner = entries_of(lists, clicked[plain[clicked]])
+    at, owner = at[lists.observed[at]], owner[lists.observed[at]]
+    return _slots(lists, at, owner, worth=worth[at], boost=1 / lists.propensity[at], production=-1.0 * lists.slot[at])
+
+
+def played_among(plays: Plays, at: Ints, rivals: Keys, worth: Floats) -> Entries:
+    """Each of these plays, with a row of items that were not played then."""
+    items = np.column_stack([plays.item[at], rivals])
+    hit = np.zeros(items.shape)
+    hit[:, 0] = 1
+    play = np.repeat(at, items.shape[1])
+    columns = {"user": plays.user[play], "trust": plays.trust[play], "worth": worth[play]}
+    return Entries.of(play, item=items.ravel(), hit=hit.ravel(), **columns)
+
+
+def graded_by_user(events: Plays | Ratings, low: float, high: float) -> Entries:
+    """What each user graded in this batch is one group."""
+    at = np.flatnonzero(np.isfinite(events.label) & (events.weight > 0))
+    label = np.clip(events.label[at], 2 * low - high, 2 * high - low)  # or one wild rating would be the whole error
+    return Entries.of(
+        np.unique(events.user[at], return_inverse=True)[1],
+        user=events.user[at],
+        item=events.item[at],
+        trust=events.trust[at],
+        hit=np.clip((label - low) / ((high - low) or 1), 0, 1),
+        label=label,
+        weight=events.weight[at],
+    )
+
+
+def _slots(lists: Lists, at: Ints, group: Ints, **columns: Floats) -> Entries:
+    owner = lists.list_of[at]
+    users = {"user": lists.user[owner], "trust": lists.trust[owner]}
+    return Entries.of(group, item=lists.item[at], hit=lists.raw[at], **users, **columns)

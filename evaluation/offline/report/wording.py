@@ -1,0 +1,87 @@
+"""The findings in words, for the terminal and the report alike."""
+
+from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.rankers import Match
+from unskew.evaluation.offline.results.findings import Findings
+from unskew.evaluation.offline.results.intervals import Difference
+from unskew.evaluation.offline.results.metrics import CLICK_NDCG, NDCG
+from unskew.evaluation.offline.results.verdict import Verdict
+from unskew.serving.status.wording import counted
+
+COUNTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "repeated": "repeats", "dead": "malformed events"}
+RANKERS = "Each version against its surface's most used one. This is an experiment only if chance assigned them."
+
+
+def headline(verdict: Verdict) -> str:
+    return f"{verdict.outcome.capitalize()} ({'randomized' if verdict.randomized else 'observational'})"
+
+
+def explanation(findings: Findings) -> list[str]:
+    lines = _evidence(findings.verdict), _trade(findings), _window(findings), _advice(findings.verdict)
+    return [line for line in lines if line]
+
+
+def counts(findings: Findings) -> str:
+    return counted(findings.counts, COUNTS)
+
+
+def gap(found: Difference) -> str:
+    if abs(found.gap) < 1e-9 and not found.margin:
+        return "same"
+    return f"{found.gap:+.4f} ± " + ("?" if found.margin is None else f"{found.margin:.4f}")
+
+
+def caveats(match: Match) -> str:
+    lacks = {"ran at different times": match.together, "no position curve": match.corrected}
+    return "; ".join(caveat for caveat, sound in lacks.items() if not sound)
+
+
+def _evidence(verdict: Verdict) -> str:
+    basis, found = f"{verdict.events:,} {TRACKS[verdict.track].unit}", verdict.difference
+    if found is None:
+        return (
+            f"Nothing could be tested on the {basis}. That takes feedback on several items, and earlier events to "
+            "learn from."
+        )
+    if not verdict.corrected:
+        return f"No correction was applied, so the debiased scores are the raw ones (nDCG {found.ours:.4f} on {basis})."
+    result = f"On {basis}, nDCG is {found.ours:.4f} with the debiased scores and {found.theirs:.4f} with the raw ones"
+    if found.margin is None:
+        return f"{result}. They differ for too few users to give an interval."
+    return f"{result}: a difference of {gap(found)} (95% interval)."
+
+
+def _trade(findings: Findings) -> str:
+    table = findings.tracks.get(findings.verdict.track)
+    if table is None:
+        return ""
+    lines = []
+    if CLICK_NDCG in table.results:
+        alone = gap(table.results[CLICK_NDCG]["raw"])
+        lines.append(f"Like the score, this counts each click by its watch time. On clicks alone it is {alone}.")
+    if ahead := [rival for rival in table.rivals if rival != "raw" and table.outcome(NDCG, rival) == "worse"]:
+        lines.append(f"Ahead of the debiased scores: {', '.join(ahead)}.")
+    return " ".join(lines)
+
+
+def _window(findings: Findings) -> str:
+    if findings.shortened_window_s is None:
+        return ""
+    return (
+        f"The log is short, so the join window was cut to {findings.shortened_window_s:.3g} s. "
+        f"{findings.counts.get('late', 0):,} plays came too late for their list."
+    )
+
+
+def _advice(verdict: Verdict) -> str:
+    needed, start = verdict.lists_needed, "" if verdict.randomized else "No list was shuffled. "
+    if needed is None:
+        return ""
+    if verdict.randomized and needed <= verdict.events:
+        return "More shuffled lists would not help: the two rank almost alike."
+    if verdict.planned_gap is None:
+        return f"{start}As a rule of thumb it takes {needed:,} shuffled lists to settle this."
+    return (
+        f"{start}About {needed:,} shuffled lists in all would settle a difference of {verdict.planned_gap:.4f}, "
+        "four times in five."
+    )

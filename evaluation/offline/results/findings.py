@@ -1,0 +1,68 @@
+"""What an evaluation found, as plain values."""
+
+import msgspec
+
+from unskew.evaluation.offline.ablations import RAW, without
+from unskew.evaluation.offline.baselines import COEC, ITEM_MEAN, POPULARITY
+from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.rankers import Match
+from unskew.evaluation.offline.results import metrics
+from unskew.evaluation.offline.results.intervals import Difference, Outcome
+from unskew.evaluation.offline.results.scoring import PRODUCTION
+from unskew.evaluation.offline.results.tally import Tally
+from unskew.evaluation.offline.results.verdict import Verdict, decide
+from unskew.schemas.biases import Bias
+
+RIVALS = (RAW, PRODUCTION, POPULARITY, COEC, ITEM_MEAN)
+METRICS = (metrics.NDCG, metrics.CLICK_NDCG, metrics.ERR, *metrics.LOSSES, metrics.COVERAGE)
+
+
+class Table(msgspec.Struct, frozen=True):
+    """One track's results: the debiased scores against each rival, by metric and then rival."""
+
+    events: int
+    results: dict[str, dict[str, Difference]]
+    course: list[tuple[float, Difference]]  # of nDCG against the raw scores
+
+    @property
+    def rivals(self) -> dict[str, Difference]:
+        return self.results[metrics.NDCG]
+
+    def outcome(self, metric: str, rival: str) -> Outcome:
+        return self.results[metric][rival].outcome(lower_is_better=metric in metrics.LOSSES)
+
+
+class Findings(msgspec.Struct, frozen=True):
+    verdict: Verdict
+    tracks: dict[str, Table]
+    rankers: list[Match]
+    biases: list[Bias]
+    counts: dict[str, int]
+    shortened_window_s: float | None = None
+
+
+def conclude(
+    tallies: dict[str, Tally], active: list[str], matches: list[Match], biases: list[Bias], counts: dict[str, int]
+) -> Findings:
+    if tallies["shuffled"].events or tallies["lists"].events:  # plays were tried only until the first list came
+        tallies = {track: tally for track, tally in tallies.items() if track != "plays"}
+    tables = {track: _table(tallies[track], active) for track in TRACKS if track in tallies}
+    tables = {track: table for track, table in tables.items() if metrics.NDCG in table.results}
+    return Findings(decide(tallies, bool(active)), tables, matches, biases, counts)
+
+
+def _table(tally: Tally, active: list[str]) -> Table:
+    """A correction that changes nothing here has no row, and clicks alone have no column unless they differ."""
+    ablations = [rival for rival in map(without, active) if _differs(tally, rival)]
+    results = {
+        metric: {rival: found for rival in (*RIVALS, *ablations) if (found := tally.result(metric, rival))}
+        for metric in METRICS
+    }
+    if results[metrics.CLICK_NDCG] == results[metrics.NDCG]:
+        del results[metrics.CLICK_NDCG]
+    results = {metric: by_rival for metric, by_rival in results.items() if by_rival}
+    return Table(tally.events, results, tally.course(metrics.NDCG, RAW))
+
+
+def _differs(tally: Tally, rival: str) -> bool:
+    return any((found := tally.result(metric, rival)) and found.gap for metric in METRICS)

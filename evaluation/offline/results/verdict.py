@@ -1,0 +1,54 @@
+"""The one comparison that decides: nDCG, debiased against raw, on the best evidence that the logs hold."""
+
+import math
+
+import msgspec
+
+from unskew.evaluation.offline.ablations import RAW
+from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.results.intervals import Difference, Outcome
+from unskew.evaluation.offline.results.metrics import NDCG
+from unskew.evaluation.offline.results.tally import Tally
+
+POWER = (2.80 / 1.96) ** 2  # an interval excludes 0 four times in five once the gap is 2.8 standard errors
+SMALLEST_GAP = 0.002  # of nDCG; no traffic is asked for to settle less
+USUAL_LISTS = 20_000  # for a gap of 0.005, at the spread of simulated lists of ten
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """`lists_needed` shuffled lists in all would settle a gap of `planned_gap`, four times in five.
+
+    Without a `planned_gap` the logs had nothing to plan from, and the number is a rule of thumb.
+    """
+
+    outcome: Outcome
+    randomized: bool
+    track: str
+    events: int
+    difference: Difference | None
+    corrected: bool  # whether any correction was ever applied
+    lists_needed: int | None = None
+    planned_gap: float | None = None
+
+
+def decide(tallies: dict[str, Tally], corrected: bool) -> Verdict:
+    track = next((track for track in TRACKS if track in tallies and tallies[track].events), "lists")
+    found, randomized = tallies[track].result(NDCG, RAW), TRACKS[track].randomized
+    outcome: Outcome = found.outcome() if found else "not enough evidence"
+    settled = randomized and outcome != "not enough evidence"
+    plan = (None, None) if settled else _plan(tallies)
+    return Verdict(outcome, randomized, track, tallies[track].events, found, corrected, *plan)
+
+
+def _plan(tallies: dict[str, Tally]) -> tuple[int, float | None]:
+    """Scales the interval of the shuffled lists, or else that of the others, which is if anything too wide."""
+    for tally in (tallies["shuffled"], tallies["lists"]):
+        if (found := tally.result(NDCG, RAW)) and found.margin:
+            gap = max(abs(found.gap), SMALLEST_GAP)
+            return _rounded_up(tally.events * POWER * (found.margin / gap) ** 2), gap
+    return USUAL_LISTS, None
+
+
+def _rounded_up(count: float) -> int:
+    step: int = 10 ** max(int(math.log10(count)) - 1, 2)
+    return math.ceil(count / step) * step

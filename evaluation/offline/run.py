@@ -1,0 +1,56 @@
+"""An evaluation from the files to the findings."""
+
+from collections.abc import Iterator
+
+import orjson
+from msgspec.structs import replace
+
+from unskew.columns.blocks import Frames, stack
+from unskew.evaluation.offline.ablations import CORRECTIONS
+from unskew.evaluation.offline.evaluator import Judge
+from unskew.evaluation.offline.results.findings import Findings, conclude
+from unskew.offline.pipeline import Pipeline
+from unskew.offline.prequential import schedule
+from unskew.offline.replay import Events, blocks_of
+from unskew.schemas.errors import UnskewError
+from unskew.schemas.settings import Settings
+
+FEWEST_WINDOWS, SHORT_WINDOWS = 6, 40
+
+
+def evaluate(events: Events, settings: Settings) -> Findings:
+    """`events` is a folder of files, or frames by kind. The same events give the same findings.
+
+    Lists that span only a few join windows would mostly be predicted before anything is learnt, so they get a second
+    run with a shorter window. That drops the same slow clicks for every method.
+    """
+    findings, span_s = _run(events, settings)
+    if 0 < span_s < FEWEST_WINDOWS * settings.join_window_s:
+        window_s = span_s / SHORT_WINDOWS
+        findings, _ = _run(events, replace(settings, join_window_s=window_s, grace_s=0))
+        return replace(findings, shortened_window_s=window_s)
+    return findings
+
+
+def _run(events: Events, settings: Settings) -> tuple[Findings, float]:
+    """Also gives the seconds from the first list to the last."""
+    judge, pipeline = Judge(settings), Pipeline(settings)
+    for step, frames in schedule(_batches(pipeline, events), settings):
+        (judge.ask if step == "ask" else judge.teach)(frames)
+    learner = judge.contenders.debiased
+    matches = judge.rankers.matches(learner.parameters)
+    biases = [bias for bias in learner.biases if bias.bias in CORRECTIONS]
+    findings = conclude(judge.tallies, judge.contenders.active, matches, biases, dict(pipeline.correct.counts))
+    return findings, float(judge.last_list - judge.first_list) / 1000
+
+
+def _batches(pipeline: Pipeline, events: Events) -> Iterator[Frames]:
+    """As `replay.lessons`, but the pipeline keeps its counts, and logs that are all malformed are an error."""
+    why = ""
+    for _ in pipeline.batches(blocks_of(events, pipeline.settings)):
+        for dead in pipeline.correct.label({}, {}):
+            why = why or f"; the first was refused as {orjson.loads(bytes(dead.lines).splitlines()[0])['reason']!r}"
+        blocks = [block for block in pipeline.correct.hand_over() if block.frame.height]
+        yield {block.kind: stack([same.frame for same in blocks if same.kind == block.kind]) for block in blocks}
+    if not pipeline.correct.sent:
+        raise UnskewError(f"found no valid list, play or rating to evaluate{why}. `unskew check` has the details")

@@ -1,0 +1,125 @@
+"""Runs the stages over the logs, keeps what they refuse and what they find, and says what needs mending."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from unskew.agents.route.stage import Intake
+from unskew.columns.blocks import Block
+from unskew.evaluation.validation.joins import Delays, Joins, Surface
+from unskew.offline.formats.reading import Report, quiet
+from unskew.offline.pipeline import Pipeline, all_blocks
+from unskew.offline.timeline import Timeline
+from unskew.schemas.biases import Bias
+from unskew.schemas.dead_letters import DeadLetter
+from unskew.schemas.events import COUNTED_AS
+from unskew.schemas.settings import Settings
+
+EXAMPLES, MOST_ACTIONS = 3, 20
+NOTABLE = 0.01  # a smaller share of late or stray plays is ordinary
+YEAR_1975_MS = 158e9
+
+
+class Rejects(msgspec.Struct):
+    source: str
+    cause: str
+    field: str | None
+    count: int = 0
+    examples: list[DeadLetter] = []
+
+
+class Findings(msgspec.Struct):
+    """`period` is the time of the first event and of the last. `status` is as a worker publishes it."""
+
+    status: dict[str, Any]
+    period: list[int]
+    rejects: list[Rejects]
+    surfaces: list[Surface]
+    delays: Delays
+    join_window_s: float
+    unlisted_actions: dict[str, int]
+    biases: list[Bias]
+    problems: list[str] = []
+
+
+def examine(batches: Iterable[Intake], settings: Settings, report: Report = quiet) -> Findings:
+    pipeline, joins, actions = Pipeline(settings), Joins(settings), Counter[str]()
+    rejects: dict[tuple[str, str, str | None], Rejects] = {}
+
+    def watched(blocks: Iterable[Block]) -> Iterator[Block]:
+        frames = {}
+        for block in blocks:
+            frames[block.kind] = block.frame
+            if block.kind == "progress":
+                joins.shown(frames)
+                frames = {}
+            yield block
+
+    with tempfile.TemporaryDirectory(prefix="unskew-") as scratch:
+        timeline = Timeline.of(batches, Path(scratch), settings)
+        for frames in pipeline.batches(watched(all_blocks(timeline, report))):
+            for records in pipeline.label({}):
+                _tally(msgspec.json.Decoder(DeadLetter).decode_lines(records.lines), rejects)
+            if "impressions" in frames:
+                joins.closed(frames["impressions"])
+            if "plays" in frames:
+                seen = frames["plays"]["action"].value_counts(sort=True).head(MOST_ACTIONS).iter_rows()
+                actions.update({action: count for action, count in seen if action not in settings.action_weights})
+            pipeline.teach()
+    status = pipeline.learn.status()
+    status["counts"]["skipped"] = timeline.skipped
+    findings = Findings(
+        status,
+        timeline.period,
+        sorted(rejects.values(), key=lambda group: -group.count),
+        joins.surfaces(),
+        joins.delays(),
+        settings.join_window_s,
+        dict(actions.most_common(MOST_ACTIONS)),
+        pipeline.learner.biases,
+    )
+    findings.problems = list(_problems(findings))
+    return findings
+
+
+def _tally(letters: list[DeadLetter], rejects: dict[tuple[str, str, str | None], Rejects]) -> None:
+    for letter in letters:
+        key = letter.kind, letter.cause, letter.field if len(rejects) < 200 else None
+        group = rejects.setdefault(key, Rejects(*key))
+        group.count += 1
+        if len(group.examples) < EXAMPLES:
+            group.examples.append(msgspec.structs.replace(letter, payload=letter.payload[:300], payload_base64=None))
+
+
+def _problems(findings: Findings) -> Iterator[str]:
+    counts, delays = findings.status["counts"], findings.delays
+    events, notable = sum(counts[kind] for kind in COUNTED_AS.values()), NOTABLE * counts["plays"]
+    if not events:
+        yield "No list, play or rating is left to learn from."
+    if counts["dead"]:
+        yield f"{counts['dead']:,} records were rejected. Mend the producer, or adapt them with a mapping."
+    if findings.period and findings.period[0] < YEAR_1975_MS:
+        yield "Some events are dated before 1975: their timestamps are probably not epoch milliseconds."
+    if counts["repeated"] > 5 * NOTABLE * events:
+        yield f"{counts['repeated']:,} repeats count once. If they are separate events, give each its own id."
+    if counts["lists"] and not counts["joined"]:
+        yield "No play joined a list. Plays need the list's `user_id`, one of its items, and best its `impression_id`."
+    if delays.late > NOTABLE * delays.plays:
+        yield (
+            f"{delays.late / delays.plays:.1%} of the plays that name a list miss the join window, and are no clicks. "
+            f"join_window_s = {delays.percentiles_s[99] + 0.5:.0f} would hold 99% of them."
+        )
+    if delays.early > 5 * NOTABLE * delays.plays:
+        yield f"{delays.early:,} plays are dated before their lists: the producers' clocks differ."
+    if delays.unknown > notable:
+        yield f"{delays.unknown:,} plays name a list that these logs lack: check that every list is logged, by that id."
+    if (strays := counts["unmatched"] - delays.unknown) > notable:
+        yield f"{strays:,} plays name a list that was another user's, or that lacks their item."
+    if counts["plays_missing"]:
+        yield f"{counts['plays_missing']:,} lists fall in stretches with no plays at all, and count as no evidence."
+    for action, count in findings.unlisted_actions.items():
+        yield f"{count:,} plays have the action {action!r}, which is no click until it has a weight under [actions]."

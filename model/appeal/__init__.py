@@ -1,0 +1,1 @@
+"""The signal that is learnt from lists and plays."""

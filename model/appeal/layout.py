@@ -1,0 +1,69 @@
+"""What the loop over lists reads and writes, and where each number is."""
+
+from typing import NamedTuple
+
+from unskew.columns.arrays import Flags, Floats, Ints
+from unskew.columns.loops import Unsigned, f32
+
+# An item's further terms. LEVEL is from raw clicks, and LEVEL + LIFT allows for propensities. PLACEMENT is its mean
+# rank, FAVOUR the part of its rank that is not personal, and PLAYS its organic plays as of PLAYS_AT.
+LIFT, LIFT_VARIANCE, PLACEMENT, FAVOUR, PLAYS, PLAYS_AT = range(3, 9)
+ITEM_TERMS, USER_TERMS = 9, 3
+
+# What is known of the whole service. Each mean is followed by its variance. AGREEMENT / SPREAD is the slope of rank
+# on taste, and HOPE the weight of a prior that it is 1. UNKNOWN / LISTS is the share of taste that is yet to be learnt.
+RAW_MEAN, MEAN, SPREAD, AGREEMENT, HOPE, UNKNOWN, LISTS = 0, 2, 4, 5, 6, 7, 8
+SERVICE = (-2.0, 2.0, -2.0, 2.0, 0.0, 0.0, 1000.0, 0.0, 1.0)
+
+# The columns of the line: the items of one list, and then its rivals.
+RANK, TASTE, DOUBT, SLOPE, CURVATURE, ORDER_SLOPE, ORDER_CURVATURE = range(7)
+POOL = 4096
+
+
+class Rankings(NamedTuple):
+    """Six arrays by list, then five by entry. `strength` weighs a list's order; `own` says that our scores chose it.
+
+    `pool` has the POOL items that came before these lists and then their own, or -1. Each list is compared with some
+    `rivals` from it, which are as popular as its own items but were chosen for someone else.
+    """
+
+    starts: Ints
+    users: Unsigned
+    first_slot: Ints
+    trust: Floats
+    strength: Floats
+    own: Flags
+    items: Ints
+    pool: Ints
+    clicked: Floats
+    propensity: Floats
+    observed: Flags
+    rivals: int
+    weight: float
+    least_gain: float
+    shown: bool  # false for organic plays
+
+
+class Tables(NamedTuple):
+    user_terms: Floats
+    user_factors: Floats
+    terms: Floats
+    factors: Floats
+    changed: Flags
+    service: Floats
+
+
+class Tuning(NamedTuple):
+    """Prior variances, in squared log-odds, and how fast variances grow back."""
+
+    user_level: f32 = f32(0.2)
+    item_level: f32 = f32(0.25)
+    user_factor: f32 = f32(0.4)
+    item_factor: f32 = f32(0.45)
+    user_drift: f32 = f32(0.0005)
+    item_drift: f32 = f32(0.0001)
+    level_drift: f32 = f32(0.00015)
+    mean_drift: f32 = f32(1e-6)
+    user_patience: f32 = f32(10)  # lists after which the ranker's order counts half
+    item_patience: f32 = f32(300)
+    rival_gap: f32 = f32(3)  # how far below the last slot a rival ranks

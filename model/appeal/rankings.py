@@ -1,0 +1,199 @@
+"""The loop that learns from lists: from what was clicked, and from the order that the ranker chose.
+
+The order is far denser evidence than the clicks. It shows which items go together long before clicks could, and it
+counts for less and less as a user or an item gathers evidence of its own. How closely it follows taste is learnt, so
+a ranker that is not personal teaches nothing. An organic play is a list of one, which has an order and no clicks.
+"""
+
+import numpy as np
+
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.loops import ONE, f32, inlined, prefetch, tight_loop
+from unskew.model.appeal import layout as at
+from unskew.model.appeal.clicks import learn_clicks
+from unskew.model.appeal.layout import POOL, Rankings, Tables, Tuning
+from unskew.model.factors import COUNT, LEVEL, VARIANCE, move, taste
+
+# An example has the entry's place in its span (for a rival, ~ its list's), the raw and the corrected mean, the user's
+# level, the taste, and then these terms of the item, all from before the list was learnt.
+SAMPLED_TERMS = (LEVEL, VARIANCE, at.LIFT, at.PLACEMENT, at.PLAYS, at.PLAYS_AT)
+CLICK_SAMPLING = 8  # clicks are rare, so they are kept this many times as often
+PLAYS_HALF_LIFE = 2e6  # plays
+RANKS = (np.log(4.5 / np.arange(1, 12_000)) / 0.7).astype(f32)  # by slot; mean 0 and variance 1 over the first ten
+FADING = 2e-5  # of what is known of the ranker, with each list
+AHEAD = 2  # lists
+
+
+def learn_rankings(lists: Rankings, tables: Tables, tuning: Tuning, seen: int, sampled: float) -> Floats:
+    """`seen` counts the entries before these. Returns examples for the combiners, from about `sampled` of them."""
+    longest = np.diff(lists.starts).max() + lists.rivals
+    rows, line, sums = (
+        np.empty(longest, np.uint32),
+        np.empty((longest, 7), f32),
+        np.empty((2, tables.factors.shape[1] // 2), f32),
+    )
+    most = lists.starts[-1] - lists.starts[0] if lists.shown else len(lists.users) * longest
+    examples = np.empty((most, 5 + len(SAMPLED_TERMS)), f32)
+    return examples[: _learn_each(lists, tables, tuning, seen, sampled, rows, line, sums, examples)]
+
+
+@tight_loop
+def _learn_each(
+    lists: Rankings,
+    tables: Tables,
+    tuning: Tuning,
+    seen: int,
+    sampled: float,
+    rows: Ints,
+    line: Floats,
+    sums: Floats,
+    examples: Floats,
+) -> int:
+    starts, kept = lists.starts, 0
+    for n in range(len(lists.users)):
+        _fetch(lists, min(n + AHEAD, len(lists.users) - 1), tables)
+        number = seen + starts[n] - starts[0]
+        count = _line_up(lists, n, tables, rows, line, number, tuning)
+        kept = _sample(lists, n, tables, rows, line, count, number, sampled, examples, kept)
+        if lists.shown:
+            learn_clicks(lists, n, tables, rows, line, tuning)
+        _learn_order(lists, n, tables, rows, line, count, number)
+        _learn_factors(lists, n, tables, rows, line, count, sums, tuning)
+    return kept
+
+
+@inlined
+def _fetch(lists: Rankings, n: int, tables: Tables) -> None:
+    prefetch(tables.user_terms, lists.users[n])
+    prefetch(tables.user_factors, lists.users[n])
+    for entry in range(lists.starts[n], lists.starts[n + 1]):
+        prefetch(lists.pool, POOL + entry)
+        prefetch(tables.terms, lists.items[entry])
+        prefetch(tables.factors, lists.items[entry])
+
+
+@inlined
+def _random(number: int) -> int:
+    """Below 2 ** 24."""
+    bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return int(np.int64(bits >> np.uint64(40)))
+
+
+@inlined
+def _line_up(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, number: int, tuning: Tuning) -> int:
+    """Puts the list's items and then its rivals in line, and returns how many there are."""
+    start, length, count = lists.starts[n], lists.starts[n + 1] - lists.starts[n], 0
+    for place in range(length + lists.rivals * (number > 0)):
+        rank = RANKS[lists.first_slot[n] - 1 + min(place, length - 1)]
+        if place < length:
+            item = lists.items[start + place]
+        else:
+            item = lists.pool[POOL + start - 1 - _random(8 * number + place) % min(POOL, number)]
+            rank -= tuning.rival_gap
+        if item >= 0:
+            rows[count], line[count, at.RANK], line[count, at.SLOPE], line[count, at.CURVATURE] = item, rank, 0, 0
+            line[count, at.TASTE], line[count, at.DOUBT] = taste(
+                tables.user_factors, lists.users[n], tables.factors, rows[count]
+            )
+            count += 1
+    return count
+
+
+@inlined
+def _sample(
+    lists: Rankings,
+    n: int,
+    tables: Tables,
+    rows: Ints,
+    line: Floats,
+    count: int,
+    number: int,
+    sampled: float,
+    examples: Floats,
+    kept: int,
+) -> int:
+    start, length = lists.starts[n], lists.starts[n + 1] - lists.starts[n]
+    for place in range(length if lists.shown else count):
+        rate = sampled
+        if lists.shown:
+            rate *= lists.observed[start + place] * (CLICK_SAMPLING if lists.clicked[start + place] else 1)
+        if _random(~(number + place * lists.shown)) < rate * 2**24:
+            examples[kept, 0] = start - lists.starts[0] + place if place < length else ~n
+            examples[kept, 1], examples[kept, 2] = tables.service[at.RAW_MEAN], tables.service[at.MEAN]
+            examples[kept, 3], examples[kept, 4] = tables.user_terms[lists.users[n], LEVEL], line[place, at.TASTE]
+            for column, term in enumerate(SAMPLED_TERMS):
+                examples[kept, 5 + column] = tables.terms[rows[place], term]
+            kept += 1
+    return kept
+
+
+@inlined
+def _learn_order(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, count: int, number: int) -> None:
+    """Explains rank, within the line, by the ranker's favour for each item and by `gain` times taste."""
+    terms, service, trust, length = (
+        tables.terms,
+        tables.service,
+        f32(lists.trust[n]),
+        lists.starts[n + 1] - lists.starts[n],
+    )
+    mean_rank = mean_taste = spread = agreement = f32(0)
+    for place in range(count):
+        mean_rank += line[place, at.RANK] - (terms[rows[place], at.FAVOUR] if lists.shown else f32(0))
+        mean_taste += line[place, at.TASTE]
+    mean_rank, mean_taste = mean_rank / f32(count), mean_taste / f32(count)
+    gain = f32(
+        max((service[at.AGREEMENT] + service[at.HOPE]) / (service[at.SPREAD] + service[at.HOPE] + 1), lists.least_gain)
+    )
+    weight = f32(lists.strength[n] * lists.weight) * gain
+    for place in range(count):
+        item, rank, contrast = rows[place], line[place, at.RANK], line[place, at.TASTE] - mean_taste
+        residual = rank - mean_rank - (terms[item, at.FAVOUR] if lists.shown else f32(0))
+        spread, agreement = spread + contrast * contrast, agreement + contrast * residual
+        residual -= gain * contrast
+        damped = weight / (ONE + weight * gain * line[place, at.DOUBT])
+        line[place, at.ORDER_SLOPE], line[place, at.ORDER_CURVATURE] = damped * residual, damped * gain
+        if lists.shown:
+            step = trust / min(terms[item, COUNT] + f32(1.3), f32(1000))
+            terms[item, at.FAVOUR] += min(step, f32(0.3)) * residual
+            if place < length:
+                terms[item, at.PLACEMENT] += step * (rank - terms[item, at.PLACEMENT])
+                terms[item, COUNT] += trust
+    if not lists.shown:
+        item, now = rows[0], f32(number / PLAYS_HALF_LIFE)
+        faded = terms[item, at.PLAYS] * np.exp2(terms[item, at.PLAYS_AT] - now)
+        terms[item, at.PLAYS], terms[item, at.PLAYS_AT] = faded + trust * lists.strength[n], now
+    if lists.strength[n]:
+        for place, added in ((at.SPREAD, spread), (at.AGREEMENT, agreement), (at.HOPE, f32(0))):
+            service[place] += trust * (added - FADING * service[place])
+
+
+@inlined
+def _learn_factors(
+    lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, count: int, sums: Floats, tuning: Tuning
+) -> None:
+    """Moves each item's factors, and then the user's in one step."""
+    user, trust, factors, own = lists.users[n], f32(lists.trust[n]), tables.factors, tables.user_factors
+    size, shown = tables.factors.shape[1] // 2, f32(lists.shown)
+    user_share = ONE / (ONE + shown * tables.user_terms[user, COUNT] / tuning.user_patience)
+    tables.user_terms[user, COUNT] += shown
+    for k in range(size):
+        sums[0, k] = sums[1, k] = 0
+    for place in range(count):
+        item, slope, curvature = rows[place], line[place, at.SLOPE], line[place, at.CURVATURE]
+        order_slope, order_curvature = line[place, at.ORDER_SLOPE], line[place, at.ORDER_CURVATURE]
+        for k in range(size):
+            sums[0, k] += (slope + user_share * order_slope) * factors[item, k]
+            sums[1, k] += (curvature + user_share * order_curvature) * factors[item, k] * factors[item, k]
+        share = ONE / (ONE + shown * tables.terms[item, COUNT] / tuning.item_patience)
+        slope, curvature = trust * (slope + share * order_slope), trust * (curvature + share * order_curvature)
+        move(factors, item, own[user], slope, curvature, tuning.item_drift, tuning.item_factor)
+        tables.changed[item] = True
+    doubt = f32(0)
+    for k in range(size):
+        variance = own[user, size + k] / (ONE + own[user, size + k] * sums[1, k])
+        own[user, k] += variance * sums[0, k]
+        own[user, size + k] = variance + tuning.user_drift * (tuning.user_factor - variance)
+        doubt += variance / (tuning.user_factor * f32(size))
+    for place, added in ((at.UNKNOWN, doubt * lists.strength[n]), (at.LISTS, 1.0)):
+        tables.service[place] += trust * (added - 10 * FADING * tables.service[place])

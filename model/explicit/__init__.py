@@ -1,0 +1,1 @@
+"""The signals that are learnt from explicit feedback: ratings, and the labels of plays."""

@@ -1,0 +1,106 @@
+"""What satisfaction and rating have in common: both learn a number from each event."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.keyed_table import Rows
+from unskew.columns.state import State
+from unskew.columns.training_batch import Plays, Ratings
+from unskew.model.explicit import grades
+from unskew.model.explicit.grades import SHIFTS, Grades, Tables
+from unskew.model.factors import COUNT, LEVEL, Side
+from unskew.model.head import Combiner, Examples, side_by_side
+from unskew.model.rounds import Rounds
+from unskew.model.signal import Learnt
+from unskew.schemas.scores import Head
+from unskew.schemas.settings import Settings
+
+TUNING = grades.Tuning()
+WEIGHTS = {
+    "intercept": (0.0, 0.5),
+    "user": (1.0, 0.2),
+    "taste": (0.7, 0.3),
+    "level": (1.0, 0.2),
+    "fame": (0.0, 0.1),
+    "mood": (1.0, 0.3),
+}
+NO_MOODS = np.zeros((0, 3))
+Shifts = dict[str, Floats]  # by correction, how far it moved each label
+
+
+class Graded(Learnt):
+    """An item's terms are its level, a shift for each of `shifted`, and its fame. Shifts share the level's weight."""
+
+    shifted: ClassVar[tuple[str, ...]]
+    shortest_round: ClassVar[int] = 64
+
+    def __init__(self, state: State, users: Rows, items: Rows, settings: Settings) -> None:
+        name, size = f"model.{self.name}", settings.model.factors
+        super().__init__(
+            state,
+            Side(users, name, 2, size, TUNING.user_level, TUNING.user_factor),
+            Side(items, name, SHIFTS + len(self.shifted), size, TUNING.item_level, TUNING.item_factor),
+        )
+        self.rounds = Rounds(state, name, self.shortest_round, fewest=2_000, longest=65_536)
+        self._fair = Combiner(state, f"{name}.fair", WEIGHTS)
+
+    @abstractmethod
+    def _combine(self, examples: Floats) -> None:
+        """Teaches the combiners."""
+
+    @property
+    def _mean(self) -> Floats:
+        """The service's mean grade, and its variance."""
+        return self.state.arrays.setdefault(f"{self.items.name}.mean", np.array([0.0, 1.0]))
+
+    def _learn(self, events: Plays | Ratings, at: Ints, grade: Floats, shifts: Floats, moods: Floats) -> Floats:
+        """Learns from some of the events, and returns what was known just before each."""
+        users, items = events.user_row[at], events.item_row[at]
+        self.start(users, items)
+        rows = (users.astype(np.uint32), items.astype(np.uint32))
+        columns = (self.users.terms, self.users.factors, self.items.terms, self.items.factors)
+        known = np.zeros((len(at), 7), np.float32)
+        grades.learn_grades(
+            Grades(*rows, grade, shifts, events.trust[at], events.time[at] / 1000),
+            Tables(*columns, self._mean, moods),
+            TUNING,
+            known,
+            np.empty(self.items.size, np.float32),
+        )
+        return known
+
+    def _shifts(self, shifts: Shifts, at: Ints) -> Floats:
+        columns = [np.nan_to_num(shifts[name][at]) if name in shifts else np.zeros(len(at)) for name in self.shifted]
+        return np.column_stack(columns)
+
+    def _collect(self, *columns: Floats) -> None:
+        stride = round(1 / self.rounds.sampled)
+        self.rounds.collect(np.column_stack([column[-self.rounds.seen % stride :: stride] for column in columns]))
+
+    def _examples(self, known: Floats, label: Floats, weight: Floats, shifted: bool = False) -> Examples:
+        mean, user, taste, level, count, shift, mood = known.T
+        features = [np.ones(len(mean)), user, taste, level + shifted * shift, self._fame(count), mood]
+        return Examples(side_by_side(*features), mean, label, weight)
+
+    def _scaled_head(self, combiner: Combiner, centre: float, spread: float, shifted: bool) -> Head:
+        """Mood is left out: a score is for any time."""
+        intercept, user, taste, level, fame, _ = combiner.weights * spread
+        item = [level, *[level * shifted] * len(self.shifted), fame]
+        return self._head(centre + intercept + spread * self._mean[0], item, user, taste)
+
+    def _terms(self, terms: Floats) -> list[Floats]:
+        return [terms[:, LEVEL], *terms[:, SHIFTS:].T, self._fame(terms[:, COUNT])]
+
+    def _fame(self, count: Floats) -> Floats:
+        """From 0 for a new item toward 2, and 1 for an item with the usual number of grades."""
+        usual: float = self.state.notes.get(f"{self.items.name}.usual_count", 1)
+        return 2 * count / (count + usual)
+
+    def _close(self) -> None:
+        if (examples := self.rounds.take()) is not None:
+            self._combine(examples)
+        self.state.notes[f"{self.items.name}.usual_count"] = max(self.items.usual(COUNT), 1)
+        self._review(self.rounds)

@@ -1,0 +1,66 @@
+"""Rating: the corrected rating to expect, on the service's own scale."""
+
+import numpy as np
+
+from unskew.columns.arrays import Floats
+from unskew.columns.keyed_table import Rows
+from unskew.columns.state import State
+from unskew.columns.training_batch import Ratings
+from unskew.estimators.statistics.rating_scale import add_to_sample
+from unskew.model.explicit.graded import NO_MOODS, WEIGHTS, Graded, Shifts
+from unskew.model.explicit.units import review_units, units_in
+from unskew.model.head import Combiner
+from unskew.schemas.scores import Signal
+from unskew.schemas.settings import Settings
+
+
+class Rating(Graded):
+    """The tables learn from raw ratings, with the corrections' shifts beside them. Each has its own combiner.
+
+    `forecasts` has the raw rating that was expected just before each one of the last lesson, mood included.
+    """
+
+    name = "rating"
+    shifted = ("anchoring", "conformity")
+    item_terms = ("level", *shifted, "fame")
+    shortest_round = 1  # the units are reviewed after each round, and at first after each rating
+
+    def __init__(self, state: State, users: Rows, items: Rows, settings: Settings) -> None:
+        super().__init__(state, users, items, settings)
+        self.forecasts: Floats = np.zeros(0)
+        self._raw = Combiner(state, "model.rating.raw", WEIGHTS)
+        self._moody = settings.model.recent_ratings
+
+    def learn(self, ratings: Ratings, shifts: Shifts) -> None:
+        usable = np.flatnonzero(np.isfinite(ratings.raw + ratings.label + ratings.weight))
+        self.forecasts = np.full(len(ratings), np.nan)
+        self._note_corrections(ratings)
+        for span in self.rounds.spans(np.arange(len(usable) + 1), self._close):
+            at = usable[span]
+            trusted = (ratings.trust[at] > 0.5) | (self.rounds.seen == 0)
+            add_to_sample(self.state, np.where(trusted, ratings.raw[at], np.nan), self.rounds.seen)
+            if not self.rounds.seen:
+                review_units(self.state)
+            units, trust = units_in(self.state), ratings.trust[at]
+            raw, label = units.standard(ratings.raw[at]), units.standard(ratings.label[at])
+            moods = self.users.table.column("model.rating.moods", np.float64, 3) if self._moody else NO_MOODS
+            known = self._learn(ratings, at, raw, np.clip(self._shifts(shifts, at) / units.spread, -4, 4), moods)
+            self._collect(known, raw, trust, label, ratings.weight[at] * trust)
+            expected = units.centre + units.spread * self._raw.total(self._examples(known, raw, trust))
+            self.forecasts[at] = np.clip(expected, units.low, units.high)
+
+    def record(self) -> Signal:
+        units, corrections = units_in(self.state), self.corrections
+        raw_head = self._scaled_head(self._raw, units.centre, units.spread, False)
+        head = self._scaled_head(self._fair, units.centre, units.spread, True) if corrections else raw_head
+        corrections.sort(key=lambda name: name in self.shifted)
+        return self._signal("identity", units.low, units.high, head, raw_head, corrections=corrections)
+
+    def _combine(self, examples: Floats) -> None:
+        known, (raw, trust, label, weight) = examples[:, :-4], examples[:, -4:].T
+        self._raw.learn(self._examples(known, raw, trust), self.rounds.kept)
+        self._fair.learn(self._examples(known, label, weight, shifted=True), self.rounds.kept)
+
+    def _close(self) -> None:
+        review_units(self.state)
+        super()._close()

@@ -1,0 +1,1 @@
+"""The stages on files: replay, backfill and tables to train on."""

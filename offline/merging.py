@@ -1,0 +1,67 @@
+"""A folder's records as they would go to Kafka: as they were written, and in the order in which they happened."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from unskew.agents.route.mapping.adapting import columns_of, payloads_of
+from unskew.agents.route.mapping.records import FAULT, TabularRecords, as_json
+from unskew.agents.route.stage import Intake, read
+from unskew.columns.binary_array import Parts
+from unskew.offline.formats.finding import event_files
+from unskew.offline.formats.reading import Report, intakes, quiet
+from unskew.offline.sorting import ORDER, Runs, merged
+from unskew.schemas.mapping.rules import rules_of
+from unskew.schemas.mapping.topics import topic_of
+from unskew.schemas.settings import Settings
+
+PLACE_BITS = 20  # of a record's place in its file: they keep records with one time in order, and slices small
+
+
+def records_by_time(
+    folder: Path, settings: Settings, size: int = 20_000, report: Report = quiet
+) -> Iterator[pl.DataFrame]:
+    """Frames of about `size` rows: `topic`, `key` (the user, the catalogue's item, or null), `payload`, `timestamp`.
+
+    The catalogue and the malformed records come first. The whole folder is read before the first frame is given.
+    """
+    with tempfile.TemporaryDirectory(prefix="unskew-") as scratch:
+        runs = Runs(Path(scratch))
+        for intake in intakes(event_files(folder, settings), settings, report):
+            runs.add({"records": _records(intake, settings)})
+        runs.flush()
+        for _, frames in merged(Path(scratch), runs.pieces, size):
+            yield frames["records"].with_columns(timestamp=pl.col(ORDER) // (1 << PLACE_BITS)).drop(ORDER)
+
+
+def _records(intake: Intake, settings: Settings) -> pl.DataFrame:
+    times = np.zeros(len(intake.offsets), np.int64)
+    keys = pl.repeat(None, len(times), dtype=pl.String, eager=True)
+    for kind, events in read(intake, settings, time.time()).items():
+        if kind != "dead":
+            rows = np.searchsorted(intake.offsets, events["offset"].to_numpy())
+            keys.scatter(rows, events["item_id" if kind == "items" else "user_id"])
+            times[rows] = 0 if kind == "items" else events["timestamp"].to_numpy()
+    order = np.where(times, times << PLACE_BITS | intake.offsets % (1 << PLACE_BITS), intake.offsets)
+    return pl.DataFrame({ORDER: order}).with_columns(
+        topic=pl.lit(topic_of(intake.kind, settings)), key=keys, payload=_payloads(intake, settings)
+    )
+
+
+def _payloads(intake: Intake, settings: Settings) -> pl.Series:
+    """A row goes as a JSON object: of its own columns if a mapping awaits it, and otherwise as the event itself."""
+    if intake.table is None:
+        return Parts.of(intake.payloads).series()
+    if intake.kind in settings.mapping:
+        payloads = as_json(intake.table)
+    else:
+        columns = columns_of(rules_of(intake.kind, settings)[0], TabularRecords(intake.table))
+        payloads = payloads_of(columns, np.arange(intake.table.height))
+    if FAULT in intake.table.columns:  # as an array, so that the worker refuses it too
+        for row in intake.table[FAULT].is_not_null().arg_true():
+            payloads[row] = b"[%b]" % payloads[row]
+    return pl.Series(payloads, dtype=pl.Binary)

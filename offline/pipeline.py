@@ -1,0 +1,89 @@
+"""`correct` and `learn` in one process, with no broker and no wall clock."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import orjson
+
+from unskew.agents.correct.stage import Correct
+from unskew.agents.learn.stage import Learn
+from unskew.columns.blocks import Block, Frames
+from unskew.columns.records import Records, encode
+from unskew.columns.storage.store import MemoryStore, Store
+from unskew.estimators.estimator import Parameters
+from unskew.offline.formats.reading import Report, quiet
+from unskew.offline.timeline import Timeline, time_of
+from unskew.schemas.events import EVENTS
+from unskew.schemas.settings import Settings
+
+NEVER = 1e15
+
+
+class Pipeline:
+    """`correct` has one partition. Each stage's clock ticks once a batch, so nothing expires but by size."""
+
+    def __init__(self, settings: Settings, tables: tuple[Store, Store] | None = None) -> None:
+        self.settings = msgspec.structs.replace(settings, partitions=1)
+        correct, learn = tables or (MemoryStore(), MemoryStore())
+        self.correct = Correct(correct, self.settings)
+        self.learn = Learn(learn, self.settings)
+        self.learner = self.learn.learner
+        self.skipped = 0  # records that no rule of their mapping chose
+
+    @property
+    def parameters(self) -> dict[str, Parameters]:
+        """A copy, as a worker would read it from the topic."""
+        parameters: dict[str, Parameters] = orjson.loads(encode(self.learner.parameters))
+        return parameters
+
+    def batches(self, blocks: Iterable[Block]) -> Iterator[Frames]:
+        """The joined batches. Each is the caller's to label and to `teach` before the next is taken."""
+        for block in blocks:
+            self.correct.receive(block)
+            if block.kind == "progress":
+                while True:
+                    self.correct.state.advance(self.correct.state.now + 1)
+                    yield self.correct.take()
+                    if not self.correct.has_work:
+                        break
+
+    def label(self, frames: Frames) -> list[Records]:
+        return self.correct.label(frames, self.learner.parameters)
+
+    def teach(self, blocks: list[Block] | None = None) -> None:
+        """`blocks` are for a caller that has taken them from `correct` itself."""
+        self.learn.state.advance(self.learn.state.now + 1)
+        self.learn.receive(self.correct.hand_over() if blocks is None else blocks)
+
+
+def all_blocks(timeline: Timeline, report: Report = quiet) -> Iterator[Block]:
+    """The catalogue and the erasures, and then the other events in time order, as `route` would send them."""
+    yield from opening(timeline)
+    done = 0
+    for end, frames in timeline.slices():
+        yield from slice_blocks(timeline, end, frames)
+        report("Learning", (done := done + sum(map(len, frames.values()))) / timeline.timed)
+    yield from closing()
+
+
+def opening(timeline: Timeline) -> Iterator[Block]:
+    for frames in timeline.untimed():
+        yield from _blocks(timeline, frames, {})
+
+
+def slice_blocks(timeline: Timeline, end: int, frames: Frames) -> Iterator[Block]:
+    return _blocks(timeline, frames, {"times": [time_of(end) - 1] * 9, "checked": NEVER})
+
+
+def closing() -> list[Block]:
+    return [Block("end", note={"positions": {"files": 0}}), _progress({"position": 0, "backlog": False})]
+
+
+def _blocks(timeline: Timeline, frames: Frames, progress: dict[str, Any]) -> Iterator[Block]:
+    yield from (Block(kind, frame, {"sources": timeline.sources, "arrived": 0}) for kind, frame in frames.items())
+    yield _progress(progress)
+
+
+def _progress(progress: dict[str, Any]) -> Block:
+    return Block("progress", note={"kinds": {"files": list(EVENTS)}, "progress": {"files": progress}})

@@ -1,0 +1,158 @@
+"""Decodes logs, and puts the events in an order that depends on them alone, and not on how they were filed."""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from unskew.agents.route.stage import Intake, read
+from unskew.columns.blocks import Frames
+from unskew.columns.keys import keys_of
+from unskew.offline.formats.finding import EventFile
+from unskew.offline.formats.reading import Report, intakes, quiet
+from unskew.offline.sorting import ORDER, Runs, merged
+from unskew.schemas.settings import Settings
+
+SLICE = 100_000
+UNTIMED = ("items", "erasures", "dead")
+ID_BITS = 21  # an event's order is its time, and then this much of its id
+PLACE = ("source", "offset")
+
+
+class Timeline:
+    """Sorted runs in a folder. `sources` are what the column `source` numbers; `skipped` records met no rule."""
+
+    def __init__(self, folder: Path, shares: int = 1) -> None:
+        runs = [Runs(folder, str(share)) for share in range(shares)]
+        self._folder = folder
+        self._pieces = [piece for run in runs for piece in run.pieces]
+        self.sources: list[dict[str, Any]] = runs[0].note["sources"]
+        self.skipped: int = sum(run.note["skipped"] for run in runs)
+        kinds = sorted({piece.kind for piece in self._pieces})
+        self.heights = {kind: sum(piece.height for piece in self._pieces if piece.kind == kind) for kind in kinds}
+        self.timed = sum(height for kind, height in self.heights.items() if kind not in UNTIMED)
+        ends = [end for piece in self._pieces if piece.kind not in UNTIMED for end in (piece.first, piece.last)]
+        self.period = [time_of(min(ends)), time_of(max(ends))] if ends else []
+
+    @classmethod
+    def of(cls, batches: Iterable[Intake], folder: Path, settings: Settings) -> "Timeline":
+        _sort(batches, folder, settings)
+        return cls(folder)
+
+    @classmethod
+    def of_files(
+        cls, files: list[EventFile], folder: Path, settings: Settings, shares: int = 1, report: Report = quiet
+    ) -> "Timeline":
+        """Each share of the decoding has a process. What an interrupted call left in `folder` is not done again."""
+        if shares == 1:
+            return cls.of(intakes(files, settings, report), folder, settings)
+        with ProcessPoolExecutor(shares - 1, multiprocessing.get_context("spawn"), _die_with_parent) as pool:
+            others = [pool.submit(_sort_files, files, folder, settings, share, shares) for share in range(1, shares)]
+            _sort(intakes(files, settings, report), folder, settings, 0, shares)
+            for other in others:
+                other.result()
+        return cls(folder, shares)
+
+    def time_before(self, kind: str, count: int) -> int:
+        """A time that no more than `count` events of this kind come after, or 0 if there are no more than that."""
+        for piece in sorted((piece for piece in self._pieces if piece.kind == kind), key=lambda piece: -piece.last):
+            if (count := count - piece.height) < 0:
+                return time_of(piece.last)
+        return 0
+
+    def untimed(self) -> Iterator[Frames]:
+        """The catalogue, the erasures and the dead letters."""
+        for kind in UNTIMED:
+            for _, frames in merged(self._folder, [piece for piece in self._pieces if piece.kind == kind], SLICE):
+                yield {kind: _canonical(kind, frames[kind])}
+
+    def slices(self, after: int = -1) -> Iterator[tuple[int, Frames]]:
+        """The other events, each slice with the order of its last."""
+        for end, frames in merged(
+            self._folder, [piece for piece in self._pieces if piece.kind not in UNTIMED], SLICE, after
+        ):
+            yield end, {kind: _canonical(kind, frames[kind]) for kind in sorted(frames)}
+
+
+def time_of(order: int) -> int:
+    return order >> ID_BITS
+
+
+def _sort_files(files: list[EventFile], folder: Path, settings: Settings, share: int, shares: int) -> None:
+    _sort(intakes(files, settings), folder, settings, share, shares)
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A batch is many small objects with no cycles, which the collector would go through time and again.
+
+    The command sees to that for itself, but not for a spawned process or another caller.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_seldom()
+def _sort(batches: Iterable[Intake], folder: Path, settings: Settings, share: int = 0, shares: int = 1) -> None:
+    runs, now = Runs(folder, str(share)), time.time()
+    note = runs.note = runs.note or {"sources": [], "skipped": 0, "read": 0, "complete": False}
+    if note["complete"]:
+        return
+    for number, intake in islice(enumerate(batches), note["read"], None):
+        if intake.source not in note["sources"][-1:]:
+            note["sources"].append(intake.source)
+        if number % shares == share:
+            frames = read(intake, settings, now)
+            if intake.kind in settings.mapping:
+                used = np.concatenate([intake.offsets[:0], *(frame["offset"].to_numpy() for frame in frames.values())])
+                note["skipped"] += len(intake.offsets) - len(np.unique(used))
+            note["read"], source = number + 1, len(note["sources"]) - 1
+            runs.add({kind: _placed(kind, frame, source) for kind, frame in frames.items()})
+    note["complete"] = True
+    runs.flush()
+
+
+def _placed(kind: str, frame: pl.DataFrame, source: int) -> pl.DataFrame:
+    if kind == "dead":
+        order = frame["offset"].to_numpy() + (source << 40)
+    else:
+        ids = keys_of(frame["item_id"]) if kind == "items" else frame["id" if "id" in frame else "user"].to_numpy()
+        order = frame["timestamp"].fill_null(0).to_numpy() << ID_BITS | (ids >> np.uint64(64 - ID_BITS)).astype(
+            np.int64
+        )
+    return frame.with_columns(pl.Series(ORDER, order), source=pl.lit(source, pl.UInt32))
+
+
+def _canonical(kind: str, frame: pl.DataFrame) -> pl.DataFrame:
+    """Ties go by content. Only among entries for one item, with one time or none, does the later line win."""
+    order = frame[ORDER].to_numpy()
+    frame = frame[sorted(column.name for column in frame if column.null_count() < frame.height)]
+    if (order[1:] == order[:-1]).any():
+        content = frame["item_id"] if kind == "items" else frame.drop(PLACE).hash_rows()
+        frame = frame.sort(ORDER, content, *PLACE)
+    return frame.drop(ORDER)
+
+
+def _die_with_parent() -> None:
+    """Or it would go on writing into a folder that a second attempt has taken over."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

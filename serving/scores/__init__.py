@@ -1,0 +1,1 @@
+"""A reader's copy of the score records."""

@@ -1,0 +1,1 @@
+"""A running service as seen from outside, for `unskew status` and the dashboard."""

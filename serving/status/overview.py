@@ -1,0 +1,61 @@
+"""The state of a whole service at one moment, for `unskew status` and the dashboard."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from unskew.schemas.biases import Bias
+from unskew.schemas.events import COUNTED_AS
+
+
+@dataclass(frozen=True)
+class Worker:
+    name: str
+    host: str
+    partitions: int  # of the users
+    learns: bool
+    lag: int
+
+
+@dataclass(frozen=True)
+class Overview:
+    """`status` is what the model stage last announced, and is empty until it has."""
+
+    workers: list[Worker] = field(default_factory=list)
+    stable: bool = True
+    input_lag: int = 0  # events
+    internal_lag: int = 0  # blocks of events, and commit markers
+    status: dict[str, Any] = field(default_factory=dict)
+    biases: list[Bias] = field(default_factory=list)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(self.status.get("counts", {}))
+
+    @property
+    def events(self) -> int:
+        return sum(self.counts.get(kind, 0) for kind in COUNTED_AS.values())
+
+    @property
+    def dead(self) -> list[tuple[str, int]]:
+        """By cause, the most frequent first."""
+        return sorted(self.status.get("dead", {}).items(), key=lambda cause: -cause[1])
+
+    @property
+    def delay_s(self) -> float | None:
+        """The age of the newest event learnt."""
+        return self._age("time")
+
+    @property
+    def score_age_s(self) -> float | None:
+        return self._age("published_at")
+
+    def rate_since(self, earlier: "Overview") -> float | None:
+        """Events a second between two announcements. None unless there has been a new one."""
+        if not (self.status and earlier.status) or self.events < earlier.events:
+            return None
+        elapsed_ms = self.status["published_at"] - earlier.status["published_at"]
+        return 1000 * (self.events - earlier.events) / elapsed_ms if elapsed_ms > 0 else None
+
+    def _age(self, moment: str) -> float | None:
+        return time.time() - self.status[moment] / 1000 if self.status.get(moment) else None

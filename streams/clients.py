@@ -1,0 +1,62 @@
+"""Blocking clients, for the commands and for what a worker does outside its agents. None joins a group."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+
+from unskew.schemas.errors import UnskewError
+from unskew.schemas.settings import Settings
+
+PATIENCE_S = 30
+
+
+class Unreachable(UnskewError):
+    """The cluster did not answer, or did not let us in."""
+
+
+@contextmanager
+def admin_client(settings: Settings) -> Iterator[KafkaAdminClient]:
+    try:
+        admin = KafkaAdminClient(**settings.client_options(), bootstrap_timeout_ms=8000, request_timeout_ms=15_000)
+    except KafkaError as error:
+        raise Unreachable(
+            f"cannot connect to Kafka at {settings.brokers} ({error}): start it with `make up`, "
+            "or check UNSKEW_BROKERS and the [security] settings"
+        ) from error
+    try:
+        yield admin
+    finally:
+        admin.close()
+
+
+def blocking_producer(settings: Settings) -> KafkaProducer:
+    return KafkaProducer(**settings.client_options(), batch_size=512 << 10, linger_ms=50)
+
+
+@contextmanager
+def blocking_consumer(settings: Settings) -> Iterator[KafkaConsumer]:
+    try:
+        options = settings.client_options()
+        with KafkaConsumer(**options, isolation_level="read_committed", auto_offset_reset="earliest") as consumer:
+            yield consumer
+    except KafkaError as error:
+        raise UnskewError(f"Kafka at {settings.brokers} failed: {error}") from error
+
+
+def records_between(consumer: KafkaConsumer, partition: TopicPartition, start: int, end: int) -> Iterator[Any]:
+    if start >= end:
+        return
+    consumer.assign([partition])
+    consumer.seek(partition, start)
+    moved_at = time.monotonic()
+    while (position := consumer.position(partition)) < end:
+        if position > start:
+            start, moved_at = position, time.monotonic()
+        elif time.monotonic() - moved_at > PATIENCE_S:
+            raise UnskewError(f"{partition.topic} partition {partition.partition} gave nothing for {PATIENCE_S} s")
+        records = consumer.poll(100, max_records=10_000).get(partition, [])
+        yield from (record for record in records if record.offset < end)

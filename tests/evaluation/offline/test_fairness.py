@@ -1,0 +1,102 @@
+"""No method may have seen the answer, and each learner must be what its name says."""
+
+import msgspec
+import numpy as np
+import polars as pl
+import pytest
+from simulated import only
+
+from unskew.columns.keys import keys_of
+from unskew.evaluation.offline import evaluate
+from unskew.evaluation.offline.ablations import Contenders
+from unskew.evaluation.offline.evaluator import Judge
+from unskew.offline import prequential as scheduling
+from unskew.offline.replay import learned, lessons
+from unskew.schemas.settings import Settings
+
+WINDOW_MS = 1_800_000
+
+
+@pytest.fixture(scope="module")
+def noise():
+    """Shuffled lists in which chance picks one item. It is played and rated, and some plays are stamped early."""
+    random, count = np.random.default_rng(0), 6000
+    items = (np.arange(5) + 5 * random.integers(600, size=(count, 5))).astype(str)
+    lists = pl.DataFrame(
+        {
+            "impression_id": np.arange(count).astype(str),
+            "timestamp": 1_700_000_000_000 + 4000 * np.arange(count),
+            "user_id": random.integers(500, size=count).astype(str),
+            "item_ids": items.tolist(),
+            "shuffled": [[[1, 2, 3, 4, 5]]] * count,
+            "ranker_scores": random.random((count, 5)).tolist(),
+        }
+    )
+    chosen = lists.select(
+        "impression_id", "timestamp", "user_id", item_id=items[range(count), random.integers(5, size=count)]
+    )
+    plays = chosen.with_columns(
+        pl.col("timestamp") + random.integers(-60_000, 600_000, count),
+        played_ms=random.integers(60_000, size=count),
+        duration_ms=60_000,
+    )
+    ratings = chosen.drop("impression_id").with_columns(rating=random.integers(1, 6, count))
+    return {"impressions": lists, "plays": plays, "ratings": ratings}
+
+
+def steps_of(frames):
+    """Checks that nothing is asked once its time has been taught, and counts what was asked and taught."""
+    known, counts = 0, {step: dict.fromkeys(frames, 0) for step in ("ask", "teach")}
+    for step, batch in scheduling.schedule(lessons(frames, Settings()), Settings()):
+        for kind, frame in batch.items():
+            counts[step][kind] += frame.height
+            if step == "ask":
+                assert frame["timestamp"].min() > known
+            else:
+                known = max(known, frame["timestamp"].max() + WINDOW_MS * (kind != "ratings"))
+    return counts
+
+
+def test_every_event_is_asked_about_once_and_before_its_time_is_taught(noise):
+    everything = dict.fromkeys(noise, 6000)
+    assert steps_of(noise) == {"ask": everything, "teach": everything}
+
+
+def test_when_too_much_is_held_questions_are_dropped_and_never_leaked(noise, monkeypatch):
+    monkeypatch.setattr(scheduling, "MOST_HELD", 1000)
+    counts = steps_of(noise)
+    assert counts["ask"]["impressions"] < counts["teach"]["impressions"] == 6000
+
+
+def test_no_method_gains_on_noise(noise):
+    findings = evaluate(noise, Settings())
+    assert findings.verdict.outcome == "not enough evidence"
+    chance = np.mean(1 / np.log2(np.arange(2, 7)))
+    rivals = findings.tracks["shuffled"].rivals
+    assert {"raw", "production", "popularity", "COEC"} <= rivals.keys()
+    for found in rivals.values():
+        assert (found.ours, found.theirs) == pytest.approx((chance, chance), abs=0.012)
+
+
+def test_in_the_order_of_the_stream_popularity_would_gain_on_noise(noise):
+    judge = Judge(Settings())
+    for batch in lessons(noise, Settings()):
+        judge.ask(batch)
+        judge.teach(batch)
+    assert judge.tallies["shuffled"].result("nDCG", "popularity").outcome() == "worse"
+
+
+def test_each_contender_scores_as_a_replay_with_its_settings():
+    logs = only(lists=3000, ratings=3000, users=100, items=60, position=1, anchoring=0.4, shuffled_share=0.5)
+    contenders, world = Contenders(Settings()), logs.truth.world
+    for batch in lessons(logs.frames, Settings()):
+        contenders.teach(batch)
+    pairs = keys_of(world.user_ids[:60]), keys_of(world.item_ids)
+    scores = {name: found["score"] for name, found in contenders.predict(*pairs).items()}
+    replayed = learned(logs.frames, Settings()).predict(*pairs)
+    without = learned(logs.frames, msgspec.convert({"corrections": {"position": {"mode": "off"}}}, Settings))
+    assert {"position", "anchoring"} <= set(contenders.active) and "conformity" not in contenders.active
+    assert scores["debiased"] == pytest.approx(replayed["score"], rel=0.02)
+    assert scores["raw"] == pytest.approx(replayed["raw_score"], rel=0.02)
+    assert scores["without position"] == pytest.approx(without.predict(*pairs)["score"], rel=0.02)
+    assert scores["without position"] != pytest.approx(scores["debiased"], rel=0.02)
