@@ -9,10 +9,10 @@ from collections.abc import Callable
 from faust import StreamT
 from faust.types import TP
 
-from unskew.agents.correct.task import Correcting
-from unskew.agents.learn.task import Learning
-from unskew.agents.route.task import Routing
-from unskew.agents.task import Context, Runner
+from unskew.agents.correct.task import CorrectTask
+from unskew.agents.learn.task import LearnTask
+from unskew.agents.route.task import RouteTask
+from unskew.agents.task import Task, TaskContext
 from unskew.schemas.mapping.topics import input_topics
 from unskew.schemas.settings import Settings
 from unskew.streams.patches.app import App
@@ -44,12 +44,12 @@ def declare_agents(app: App, settings: Settings, dispatch: Callable[[Poll], None
             dispatch(poll)
 
 
-def tasks_for(assigned: set[TP], context: Context) -> list[Runner]:
+def tasks_for(assigned: set[TP], context: TaskContext) -> list[Task]:
     """One task routes all of a worker's inputs. Each partition of a table has a task of its own."""
     settings, inputs = context.settings, input_topics(context.settings)
     routed = frozenset(tp for tp in assigned if tp.topic in inputs)
     return [
-        *([Routing(context, routed)] if routed else []),
-        *(Correcting(context, frozenset([tp])) for tp in assigned if tp.topic == settings.topic("events")),
-        *(Learning(context, frozenset([tp])) for tp in assigned if tp.topic == settings.topic("lessons")),
+        *([RouteTask(context, routed)] if routed else []),
+        *(CorrectTask(context, frozenset([tp])) for tp in assigned if tp.topic == settings.topic("events")),
+        *(LearnTask(context, frozenset([tp])) for tp in assigned if tp.topic == settings.topic("lessons")),
     ]

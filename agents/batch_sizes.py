@@ -1,6 +1,6 @@
 """How many events `correct` and `learn` take at a time."""
 
-Learned = dict[str, dict[str, int]]  # the counts that `learn` has from each partition
+LearnedCounts = dict[str, dict[str, int]]  # the counts that `learn` has from each partition
 LARGEST_BATCH = 40_000
 
 

@@ -3,7 +3,7 @@
 import aiokafka
 import orjson
 
-from unskew.agents.batch_sizes import Learned
+from unskew.agents.batch_sizes import LearnedCounts
 from unskew.agents.health import Health
 from unskew.estimators.estimator import Parameters
 from unskew.schemas.settings import Settings
@@ -14,7 +14,7 @@ LATEST = 20  # each announcement repeats both keys, so the last few records are 
 class Follower:
     def __init__(self, settings: Settings, health: Health) -> None:
         self.parameters: dict[str, Parameters] = {}
-        self.learned: Learned = {}
+        self.learned: LearnedCounts = {}
         self._health = health
         self._tp = aiokafka.TopicPartition(settings.topic("parameters"), 0)
         self._consumer = aiokafka.AIOKafkaConsumer(**settings.client_options(), fetch_max_wait_ms=5000)

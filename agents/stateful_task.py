@@ -5,7 +5,7 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 from faust.types import TP
 
-from unskew.agents.task import Runner
+from unskew.agents.task import Task
 from unskew.columns.blocks import Block
 from unskew.columns.state import State
 from unskew.columns.storage.store import Store
@@ -20,35 +20,35 @@ class HasState(Protocol):
 Stage = TypeVar("Stage", bound=HasState)
 
 
-class Stateful(Runner, Generic[Stage]):
+class StatefulTask(Task, Generic[Stage]):
     source: ClassVar[str]  # the role of the topic that it reads
-    agent: Stage
+    stage: Stage
 
-    def load(self, table: Store) -> Stage:
+    def load(self, store: Store) -> Stage:
         raise NotImplementedError
 
     async def take_over(self) -> None:
-        (self.tp,) = self.feed.partitions
-        self.checkpoint = Checkpoint(self.stage, self.source, self.tp.partition, self.settings, self.context.topics)
+        (self.tp,) = self.prefetch.partitions
+        self.checkpoint = Checkpoint(self.name, self.source, self.tp.partition, self.settings, self.context.topics)
         await self.checkpoint.take_over(self.context.producer)
 
     async def open(self) -> dict[TP, int]:
         def load() -> None:
-            self.agent = self.load(self.checkpoint.open(self.context.app.db(self.stage, self.tp.partition)))
+            self.stage = self.load(self.checkpoint.open(self.context.app.db(self.name, self.tp.partition)))
             self._weigh()
 
         await self.compute(load)
         return {self.tp: self.checkpoint.offset}
 
     async def release(self) -> None:
-        vars(self).pop("agent", None)
+        vars(self).pop("stage", None)
         await self.checkpoint.close()
 
     def begin_step(self, fetch: Fetch) -> list[Block]:
         """Sets the stage's clock, and returns the blocks that have come."""
-        self.agent.state.advance(time.time())
+        self.stage.state.advance(time.time())
         self._weigh()
         return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch.batches else []
 
     def _weigh(self) -> None:
-        self.context.health.table_bytes[self.tp] = sum(rows.size for rows in self.agent.state.tables.values())
+        self.context.health.table_bytes[self.tp] = sum(rows.size for rows in self.stage.state.tables.values())

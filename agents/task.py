@@ -16,8 +16,8 @@ from unskew.agents.parameters import Follower
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import Superseded
 from unskew.streams.patches.app import App
-from unskew.streams.prefetch import HEARTBEAT_S, Feed, Fetch, Poll
-from unskew.streams.producer import Outbox
+from unskew.streams.prefetch import HEARTBEAT_S, Fetch, Poll, PrefetchBuffer
+from unskew.streams.producer import ProducerBatch
 from unskew.streams.topics import Topic
 
 Result = TypeVar("Result")
@@ -27,7 +27,7 @@ GATHERED_BYTES = 4 << 20
 
 
 @dataclass
-class Context:
+class TaskContext:
     settings: Settings
     topics: dict[str, Topic]
     app: App
@@ -35,23 +35,23 @@ class Context:
     follower: Follower
     health: Health
 
-    def outbox(self) -> Outbox:
+    def outgoing(self) -> ProducerBatch:
         """For what needs no transaction."""
-        return Outbox(self.producer, self.settings, self.topics)
+        return ProducerBatch(self.producer, self.settings, self.topics)
 
 
-class Runner:
+class Task:
     """Drives one stage for as long as one assignment lasts.
 
     The stage computes on a thread of its own, so that the other stages' sends and commits go on meanwhile.
     """
 
-    stage: ClassVar[str]
+    name: ClassVar[str]
     thread: ClassVar[ThreadPoolExecutor]
 
-    def __init__(self, context: Context, partitions: frozenset[TP]) -> None:
+    def __init__(self, context: TaskContext, partitions: frozenset[TP]) -> None:
         self.context, self.settings = context, context.settings
-        self.feed = Feed(partitions)
+        self.prefetch = PrefetchBuffer(partitions)
         self.positions: dict[TP, int] = {}
         self._committed: dict[TP, int] = {}
         self._committed_at = 0.0
@@ -85,7 +85,7 @@ class Runner:
     async def run(self, poll: Poll) -> None:
         started = time.monotonic()
         async with self._ticking:
-            if self._closed or not self.feed.accept(poll):
+            if self._closed or not self.prefetch.accept(poll):
                 return
             fetches, poll.fetches = poll.fetches, {}
             self._note(fetches)
@@ -95,10 +95,10 @@ class Runner:
             self._closed = False
             if time.monotonic() - self._committed_at > HEARTBEAT_S:
                 await self._commit_positions()
-        self.feed.ahead = int(self.gathered_bytes() * self.context.health.room)
+        self.prefetch.capacity = int(self.gathered_bytes() * self.context.health.room)
         if within and not behind:
             await asyncio.sleep(started + self.tick_s() - time.monotonic())
-        self.feed.ask(within)
+        self.prefetch.ask(within)
         self.context.app.consumer.wake()
 
     async def close(self, finish: bool = False) -> None:
@@ -115,13 +115,13 @@ class Runner:
         def timed() -> Result:
             started, cpu_s = time.thread_time(), self.context.health.cpu_s
             result = work()
-            cpu_s[self.stage] = cpu_s.get(self.stage, 0) + time.thread_time() - started
+            cpu_s[self.name] = cpu_s.get(self.name, 0) + time.thread_time() - started
             return result
 
         return await asyncio.get_running_loop().run_in_executor(self.thread, timed)
 
     def count(self, events: int) -> None:
-        self.context.health.events[self.stage] = self.context.health.events.get(self.stage, 0) + events
+        self.context.health.events[self.name] = self.context.health.events.get(self.name, 0) + events
 
     def commit_note(self, tp: TP) -> str:
         """Stored with the group's offset."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from unskew.estimators.effects.effect import Effect
 from unskew.evaluation.simulator import Scenario, simulate
-from unskew.offline.replay import learned, replay
+from unskew.offline.replay import replay, trainer_after
 from unskew.schemas.settings import Settings
 
 LISTS_ONLY = {"ratings": 0, "playlist_plays": 0}
@@ -43,7 +43,7 @@ def coverage(seeds: int) -> Iterator[tuple[str, str]]:
         covered, estimates = defaultdict(list), defaultdict(list)
         for seed in range(seeds):
             scenario = Scenario(seed=seed, lists=10_000, shuffled_share=0.5, summary_pairs=1600, **LISTS_ONLY, **dials)
-            for bias in learned(simulate(scenario).frames, settings).biases:
+            for bias in trainer_after(simulate(scenario).frames, settings).biases:
                 if (truth := truths.get(bias.key)) is not None:
                     estimate, low, high = (np.array(value, float) for value in (bias.estimate, bias.low, bias.high))
                     covered[bias.key].append((low <= truth) & (truth <= high))

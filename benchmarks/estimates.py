@@ -17,7 +17,7 @@ import public_data
 from public_data import Frames
 
 from unskew.evaluation.simulator import Scenario, simulate
-from unskew.offline.replay import learned, replay
+from unskew.offline.replay import replay, trainer_after
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 
@@ -55,14 +55,14 @@ def rows(data: Path | None = None, seeds: int = 5, interval_seeds: int = 100) ->
 
 def biases(frames: Frames, **corrections: dict) -> dict[str, Bias]:
     settings = msgspec.convert({"corrections": corrections}, Settings)
-    return {bias.bias: bias for bias in learned(frames, settings).biases}
+    return {bias.bias: bias for bias in trainer_after(frames, settings).biases}
 
 
 def labels(frames: Frames) -> tuple[pl.DataFrame, dict[str, Bias]]:
     with tempfile.TemporaryDirectory() as out:
-        learner = replay(frames, Path(out), Settings()).learner
+        trainer = replay(frames, Path(out), Settings()).trainer
         written = pl.read_ndjson(Path(out) / "labels.jsonl", infer_schema_length=None)
-    return written, {bias.bias: bias for bias in learner.biases}
+    return written, {bias.bias: bias for bias in trainer.biases}
 
 
 def curve_error(scenario: Scenario, **position: float) -> float:

@@ -7,13 +7,13 @@ import numpy as np
 
 from unskew.columns.keys import SEPARATOR, keys_of
 from unskew.columns.training_batch import Lists
-from unskew.evaluation.offline.evaluator import Judge
+from unskew.evaluation.offline.evaluator import Evaluator
 from unskew.evaluation.offline.results.metrics import DISCOUNTS
 from unskew.evaluation.offline.results.tally import WARM_UP
 from unskew.evaluation.offline.results.verdict import decide
 from unskew.evaluation.simulator import Scenario, Truth, simulate
 from unskew.offline.prequential import schedule
-from unskew.offline.replay import lessons
+from unskew.offline.replay import training_batches
 from unskew.schemas.settings import Settings
 
 SERVICE = {"lists": 20_000, "users": 300, "items": 120, "shuffled_share": 0.25, "ratings": 0, "playlist_plays": 0}
@@ -26,10 +26,10 @@ CASES = {
 METHODS = ("debiased", "raw")
 
 
-def true_dcg(judge: Judge, frame, truth: Truth) -> np.ndarray:
-    """A row for each list: the DCG of true appeal in each learner's order."""
+def true_dcg(evaluator: Evaluator, frame, truth: Truth) -> np.ndarray:
+    """A row for each list: the DCG of true appeal in each trainer's order."""
     lists = Lists(frame)
-    predictions = judge.contenders.predict(lists.user[lists.list_of], lists.item)
+    predictions = evaluator.ablations.predict(lists.user[lists.list_of], lists.item)
     items = truth.numbers(frame["item_ids"].str.split(SEPARATOR).explode(empty_as_null=False)).reshape(len(lists), -1)
     appeal = truth.of("appeal", truth.numbers(frame["user_id"])[:, None], items)
     if "score" not in predictions["debiased"]:
@@ -38,9 +38,9 @@ def true_dcg(judge: Judge, frame, truth: Truth) -> np.ndarray:
     return np.column_stack([np.take_along_axis(appeal, order, 1) @ DISCOUNTS for order in orders])
 
 
-def regrets(judge: Judge, truth: Truth) -> list[float]:
+def regrets(evaluator: Evaluator, truth: Truth) -> list[float]:
     users, items = keys_of(truth.world.user_ids), keys_of(truth.world.item_ids)
-    found = judge.contenders.predict(np.repeat(users, len(items)), np.tile(items, len(users)))
+    found = evaluator.ablations.predict(np.repeat(users, len(items)), np.tile(items, len(users)))
     signal = "value" if truth.scenario.watch_time else "appeal"
     return [truth.regret(found[method]["score"].reshape(len(users), -1), signal=signal) for method in METHODS]
 
@@ -48,16 +48,16 @@ def regrets(judge: Judge, truth: Truth) -> list[float]:
 def run(scenario: Scenario) -> tuple[str, list[float], bool | None]:
     """The verdict, the true regrets, and whether the interval for clicks holds the true difference."""
     logs, settings = simulate(scenario), Settings()
-    judge, true = Judge(settings), []
-    for step, frames in schedule(lessons(logs.frames, settings), settings):
-        (judge.ask if step == "ask" else judge.teach)(frames)
+    evaluator, true = Evaluator(settings), []
+    for step, frames in schedule(training_batches(logs.frames, settings), settings):
+        (evaluator.test if step == "ask" else evaluator.learn)(frames)
         if step == "ask" and "impressions" in frames and Lists(frames["impressions"]).has("shuffled"):
-            true.append(true_dcg(judge, frames["impressions"].drop_nulls("shuffled"), logs.truth))
+            true.append(true_dcg(evaluator, frames["impressions"].drop_nulls("shuffled"), logs.truth))
     dcg = np.concatenate(true)
     ours, theirs = dcg[round(WARM_UP * len(dcg)) :].sum(axis=0)
-    found = judge.tallies["shuffled"].result("nDCG, clicks alone", "raw")
+    found = evaluator.tallies["shuffled"].result("nDCG, clicks alone", "raw")
     covered = abs(found.gap - found.ours * (1 - theirs / ours)) <= found.margin if found.margin else None
-    return decide(judge.tallies, True).outcome, regrets(judge, logs.truth), covered
+    return decide(evaluator.tallies, True).outcome, regrets(evaluator, logs.truth), covered
 
 
 def main(seeds: int) -> None:

@@ -23,20 +23,20 @@ def check(
 
     from unskew.columns.records import encode
     from unskew.evaluation.summary import progress
-    from unskew.evaluation.validation.findings import examine
+    from unskew.evaluation.validation.findings import validate
     from unskew.evaluation.validation.report import report_of
     from unskew.offline.formats.finding import event_files
-    from unskew.offline.formats.reading import intakes
+    from unskew.offline.formats.reading import input_batches
     from unskew.schemas.settings.loading import load_settings
 
     settings = load_settings(config)
     with progress() as report:
         if source is None:
-            from unskew.evaluation.validation.sampling import latest_intakes
+            from unskew.evaluation.validation.sampling import latest_batches
 
-            findings = examine(latest_intakes(settings, last), settings, report)
+            findings = validate(latest_batches(settings, last), settings, report)
         else:
-            findings = examine(intakes(event_files(source, settings), settings, report), settings, report)
+            findings = validate(input_batches(event_files(source, settings), settings, report), settings, report)
     if as_json:
         print(encode(findings).decode())
     else:

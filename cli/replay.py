@@ -41,5 +41,5 @@ def replay(
         raise UnskewError(f"no event was valid. {letters} has all {status['counts']['dead']:,}; the first is {why}")
     if not pipeline.correct.sent and pipeline.skipped:
         raise UnskewError(f"the mapping's `when` and `unless` chose none of the {pipeline.skipped:,} records")
-    console.print(summary(status, pipeline.learner.biases), "")
+    console.print(summary(status, pipeline.trainer.biases), "")
     console.print(plain(f"Labels, scores, biases and dead letters are in {out}"), soft_wrap=True)

@@ -1,4 +1,4 @@
-"""Many short pieces of bytes in one buffer. As Python objects they would cost more than all that is done to them."""
+"""Many short byte strings in one buffer. As Python objects they would cost more than all that is done to them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from unskew.columns.loops import compiled
 
 
 @dataclass(frozen=True)
-class Parts:
+class BinaryArray:
     """Keys, values, lines or fields. A size of -1 is null."""
 
     data: np.ndarray
@@ -22,19 +22,19 @@ class Parts:
         self.data.flags.writeable = False  # or each loop would be compiled twice
 
     @classmethod
-    def of(cls, parts: "Pieces") -> "Parts":
-        if isinstance(parts, Parts):
-            return parts
-        sizes = np.array([-1 if part is None else len(part) for part in parts], np.int64)
-        return cls._end_to_end(b"".join(filter(None, parts)), sizes)
+    def of(cls, values: "Binaries") -> "BinaryArray":
+        if isinstance(values, BinaryArray):
+            return values
+        sizes = np.array([-1 if value is None else len(value) for value in values], np.int64)
+        return cls._end_to_end(b"".join(filter(None, values)), sizes)
 
     @classmethod
-    def of_text(cls, texts: pl.Series) -> "Parts":
+    def of_text(cls, texts: pl.Series) -> "BinaryArray":
         sizes = texts.str.len_bytes().cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
         return cls._end_to_end(texts.str.join("").cast(pl.Binary).item(), sizes)
 
     @classmethod
-    def of_lines(cls, lines: bytes) -> "Parts":
+    def of_lines(cls, lines: bytes) -> "BinaryArray":
         """Each line ends with a line feed, which stays in `data`."""
         data = np.frombuffer(lines, np.uint8)
         ends = np.flatnonzero(data == ord("\n"))
@@ -42,17 +42,17 @@ class Parts:
         return cls(data, ends - sizes, sizes)
 
     @classmethod
-    def joined(cls, several: Sequence["Pieces"]) -> "Parts":
+    def joined(cls, several: Sequence["Binaries"]) -> "BinaryArray":
         each = list(map(cls.of, several))
-        shifts = np.cumsum([0, *(len(parts.data) for parts in each)])
+        shifts = np.cumsum([0, *(len(values.data) for values in each)])
         return cls(
-            np.concatenate([parts.data for parts in each]),
-            np.concatenate([parts.starts + shift for parts, shift in zip(each, shifts, strict=False)]),
-            np.concatenate([parts.sizes for parts in each]),
+            np.concatenate([values.data for values in each]),
+            np.concatenate([values.starts + shift for values, shift in zip(each, shifts, strict=False)]),
+            np.concatenate([values.sizes for values in each]),
         )
 
     @classmethod
-    def _end_to_end(cls, data: bytes, sizes: Ints) -> "Parts":
+    def _end_to_end(cls, data: bytes, sizes: Ints) -> "BinaryArray":
         present = np.maximum(sizes, 0)
         return cls(np.frombuffer(data, np.uint8), np.cumsum(present) - present, sizes)
 
@@ -68,43 +68,43 @@ class Parts:
         for start, size in zip(self.starts.tolist(), self.sizes.tolist(), strict=True):
             yield None if size < 0 else data[start : start + size].tobytes()
 
-    def take(self, rows: slice | Ints) -> "Parts":
-        return Parts(self.data, self.starts[rows], self.sizes[rows])
+    def take(self, rows: slice | Ints) -> "BinaryArray":
+        return BinaryArray(self.data, self.starts[rows], self.sizes[rows])
 
-    def inner(self, front: int, back: int) -> "Parts":
+    def inner(self, front: int, back: int) -> "BinaryArray":
         """Without so many bytes at either end."""
-        return Parts(self.data, self.starts + front, self.sizes - front - back)
+        return BinaryArray(self.data, self.starts + front, self.sizes - front - back)
 
     def series(self, most_bytes: int = 1 << 31) -> pl.Series:
-        heads = lines_of(Parts(self.data, self.starts, np.minimum(self.sizes, most_bytes)))
+        heads = lines_of(BinaryArray(self.data, self.starts, np.minimum(self.sizes, most_bytes)))
         cut = pl.lit(heads.data.tobytes()).bin.slice(pl.lit(heads.starts), pl.lit(heads.sizes))
         return pl.select(pl.when(pl.lit(self.sizes >= 0)).then(cut)).to_series()
 
 
-Pieces = Parts | Sequence[bytes | None]
+Binaries = BinaryArray | Sequence[bytes | None]
 
 
-def lines_of(first: Parts, *others: Parts | bytes) -> Parts:
-    """Each row's parts end to end, and then a line feed. Bytes go into every row, and null counts as empty."""
+def lines_of(first: BinaryArray, *others: BinaryArray | bytes) -> BinaryArray:
+    """Each row's values end to end, and then a line feed. Bytes go into every row, and null counts as empty."""
     every_row = np.zeros(len(first), np.intp)
-    columns = [first, *(Parts.of([one]).take(every_row) if isinstance(one, bytes) else one for one in others)]
-    sizes = np.maximum([parts.sizes for parts in columns], 0).sum(axis=0)
+    columns = [first, *(BinaryArray.of([one]).take(every_row) if isinstance(one, bytes) else one for one in others)]
+    sizes = np.maximum([values.sizes for values in columns], 0).sum(axis=0)
     out, at = np.empty(sizes.sum() + len(sizes), np.uint8), np.cumsum(sizes + 1) - sizes - 1
-    for parts in columns:
-        _append(out, at, parts.data, parts.starts, parts.sizes)
+    for values in columns:
+        _append(out, at, values.data, values.starts, values.sizes)
     out[at] = ord("\n")
-    return Parts(out, at - sizes, sizes)
+    return BinaryArray(out, at - sizes, sizes)
 
 
-def translated(parts: Parts, table: list[bytes]) -> Parts:
+def translated(values: BinaryArray, table: list[bytes]) -> BinaryArray:
     """With each byte replaced by the entry of `table` at its value. No entry may be longer than eight bytes."""
     words, widths = np.array(table, "S8").view(np.uint64), np.fromiter(map(len, table), np.int64)
-    data, sizes = _translate(parts.data, parts.starts, parts.sizes, words, widths)
-    return Parts(data, np.cumsum(sizes) - sizes, sizes)
+    data, sizes = _translate(values.data, values.starts, values.sizes, words, widths)
+    return BinaryArray(data, np.cumsum(sizes) - sizes, sizes)
 
 
 @compiled
-def copy_part(out: np.ndarray, at: int, data: np.ndarray, start: int, size: int) -> int:
+def copy_bytes(out: np.ndarray, at: int, data: np.ndarray, start: int, size: int) -> int:
     """Returns where the copy ends. Unsigned places spare each byte a test for a negative index."""
     for place in range(max(size, 0)):
         out[np.uint64(at + place)] = data[np.uint64(start + place)]
@@ -114,7 +114,7 @@ def copy_part(out: np.ndarray, at: int, data: np.ndarray, start: int, size: int)
 @compiled
 def _append(out: np.ndarray, at: Ints, data: np.ndarray, starts: Ints, sizes: Ints) -> None:
     for row in range(len(at)):
-        at[row] = copy_part(out, at[row], data, starts[row], sizes[row])
+        at[row] = copy_bytes(out, at[row], data, starts[row], sizes[row])
 
 
 @compiled

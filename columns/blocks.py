@@ -20,11 +20,11 @@ MAX_BYTES = 900_000  # a default cluster takes record batches of about 1 MB
 
 @dataclass(frozen=True)
 class Block:
-    """Rows of one kind, with a JSON note. Packed, it is deflated JSON and then an Arrow IPC stream."""
+    """Rows of one kind, with JSON metadata. Packed, it is deflated JSON and then an Arrow IPC stream."""
 
     kind: str
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
-    note: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     def pieces(self) -> Iterator[tuple[pl.DataFrame, bytes]]:
         """The rows in order, cut so that each piece packs into MAX_BYTES."""
@@ -36,11 +36,11 @@ class Block:
                 yield self.frame, packed
                 return
         for frame in self.frame.iter_slices(math.ceil(height / max(2, math.ceil(1.1 * size / MAX_BYTES)))):
-            yield from Block(self.kind, frame, self.note).pieces()
+            yield from Block(self.kind, frame, self.metadata).pieces()
 
     def _packed(self) -> bytes:
         packed = io.BytesIO()
-        packed.write(zlib.compress(orjson.dumps([FORMAT, self.kind, self.note]), 1))
+        packed.write(zlib.compress(orjson.dumps([FORMAT, self.kind, self.metadata]), 1))
         if self.frame.height:
             # The older layout copies just these rows' text. The newer one may bring along that of erased neighbours.
             self.frame.rechunk().write_ipc_stream(packed, compat_level=pl.CompatLevel.oldest())
@@ -49,9 +49,9 @@ class Block:
     @classmethod
     def unpack(cls, packed: bytes) -> "Block":
         header = zlib.decompressobj()
-        version, kind, note = orjson.loads(header.decompress(packed))
+        version, kind, metadata = orjson.loads(header.decompress(packed))
         require_format(version)
-        return cls(kind, pl.read_ipc_stream(header.unused_data) if header.unused_data else pl.DataFrame(), note)
+        return cls(kind, pl.read_ipc_stream(header.unused_data) if header.unused_data else pl.DataFrame(), metadata)
 
 
 def require_format(version: int) -> None:

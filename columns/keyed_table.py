@@ -16,7 +16,7 @@ TEXT = np.dtypes.StringDType()
 OWN_PAGES_BYTES = 1 << 20
 
 
-class Rows:
+class KeyedTable:
     """Rows keep their number until they are removed, which happens only between batches.
 
     Columns are made on first use and start at zero. They move when the table grows, so ask for a column after the

@@ -9,7 +9,7 @@ import msgspec
 import orjson
 import polars as pl
 
-from unskew.columns.binary_array import Parts, lines_of
+from unskew.columns.binary_array import BinaryArray, lines_of
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,11 @@ class Records:
 
     role: str
     keys: pl.Series
-    values: Parts | None
+    values: BinaryArray | None
 
     @classmethod
     def encoded(cls, role: str, keys: Iterable[str | bytes | None], values: Iterable[bytes]) -> "Records":
-        return cls(role, pl.Series(list(keys)), lines_of(Parts.of(list(values))))
+        return cls(role, pl.Series(list(keys)), lines_of(BinaryArray.of(list(values))))
 
     @property
     def lines(self) -> memoryview:
@@ -30,11 +30,11 @@ class Records:
         return memoryview(b"") if self.values is None else self.values.data.data
 
 
-def objects_of(frame: pl.DataFrame) -> Parts:
+def objects_of(frame: pl.DataFrame) -> BinaryArray:
     """Each row as a line of JSON. NaN is written as null."""
     lines = io.BytesIO()
     frame.write_ndjson(lines)
-    return Parts.of_lines(lines.getvalue())
+    return BinaryArray.of_lines(lines.getvalue())
 
 
 def encode(value: Any) -> bytes:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from unskew.columns.arrays import Keys
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 
 
 class State:
@@ -17,15 +17,15 @@ class State:
     """
 
     def __init__(self) -> None:
-        self.tables: dict[str, Rows] = {}
+        self.tables: dict[str, KeyedTable] = {}
         self.arrays: dict[str, np.ndarray] = {}
         self.notes: dict[str, Any] = {}
         self.now = 0
         self.personal: dict[str, str] = {}  # the tables that hold users' rows, and where each has its user
 
-    def table(self, name: str, limit: int, idle_s: float, user: str | None = None) -> Rows:
+    def table(self, name: str, limit: int, idle_s: float, user: str | None = None) -> KeyedTable:
         """`user` says how an erasure finds a user's rows: "key", or the name of a column of user keys."""
-        rows = self.tables.setdefault(name, Rows(name))
+        rows = self.tables.setdefault(name, KeyedTable(name))
         rows.limit, rows.idle_s, rows.now = limit, idle_s, self.now
         if user:
             self.personal[name] = user

@@ -15,7 +15,7 @@ from unskew.schemas.events import SUMMARY_FIELDS
 class Events:
     """Events of one kind, in time order. A column that none of them has is not in the frame.
 
-    The learner sets `user_row` and `item_row`, their rows in its tables, and `trust`, which is 1 for an ordinary user
+    The trainer sets `user_row` and `item_row`, their rows in its tables, and `trust`, which is 1 for an ordinary user
     and falls to 0 for one who sends so much that they would sway an estimate. Corrections may use none of the three.
     """
 
@@ -235,7 +235,7 @@ class Ratings(Measured):
 
 
 @dataclass
-class Lesson:
+class TrainingBatch:
     """One batch. A kind of which it has no event is None."""
 
     lists: Lists | None = None
@@ -244,7 +244,7 @@ class Lesson:
     edits: Events | None = None
 
     @classmethod
-    def of(cls, frames: dict[str, pl.DataFrame]) -> "Lesson":
+    def of(cls, frames: dict[str, pl.DataFrame]) -> "TrainingBatch":
         return cls(
             Lists(frames["impressions"]) if "impressions" in frames else None,
             Plays(frames["plays"]) if "plays" in frames else None,
@@ -252,5 +252,5 @@ class Lesson:
             Events(frames["playlists"]) if "playlists" in frames else None,
         )
 
-    def parts(self) -> list[Events]:
-        return [part for part in (self.lists, self.plays, self.ratings, self.edits) if part is not None]
+    def all_events(self) -> list[Events]:
+        return [events for events in (self.lists, self.plays, self.ratings, self.edits) if events is not None]

@@ -4,14 +4,14 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keyed_table import TEXT, KeyedTable
 from unskew.columns.keys import SEPARATOR, keys_of
 
 # Lists of names have SEPARATOR between them, and attributes are a JSON object. Empty text is unknown.
 TEXT_FIELDS = ("categories", "tags", "flags", "country", "attributes")
 
 
-def enter(items: Rows, entries: pl.DataFrame, fields: tuple[str, ...] = TEXT_FIELDS) -> Ints:
+def enter(items: KeyedTable, entries: pl.DataFrame, fields: tuple[str, ...] = TEXT_FIELDS) -> Ints:
     """Stores catalogue entries, each replacing the item's earlier one, and returns their rows."""
     rows = items.touch(keys_of(entries["item_id"]))
     absent = pl.repeat(None, entries.height, eager=True)
@@ -23,17 +23,17 @@ def enter(items: Rows, entries: pl.DataFrame, fields: tuple[str, ...] = TEXT_FIE
     return rows
 
 
-def text_of(items: Rows, field: str, rows: Ints) -> pl.Series:
+def text_of(items: KeyedTable, field: str, rows: Ints) -> pl.Series:
     values = items.columns[field][rows].tolist() if field in items.columns else [""] * len(rows)
     return pl.Series(field, values, pl.String)
 
 
-def names_of(items: Rows, field: str, rows: Ints) -> pl.Series:
+def names_of(items: KeyedTable, field: str, rows: Ints) -> pl.Series:
     """A list of names for each item, or null."""
     return text_of(items, field, rows).replace("", None).str.split(SEPARATOR)
 
 
-def first_names(items: Rows, fields: list[str], rows: Ints, most: int) -> pl.DataFrame:
+def first_names(items: KeyedTable, fields: list[str], rows: Ints, most: int) -> pl.DataFrame:
     """The first distinct names of distinct items, each with its `row`, `field`, `name` and `place` in that row."""
     parts = [pl.DataFrame({"row": rows, "field": field, "name": names_of(items, field, rows)}) for field in fields]
     named = pl.concat(parts).explode("name", empty_as_null=False).filter(pl.col("name") != "")
@@ -41,13 +41,13 @@ def first_names(items: Rows, fields: list[str], rows: Ints, most: int) -> pl.Dat
     return placed.filter(pl.col("place") < most)
 
 
-def note(items: Rows, column: str, rows: Ints, values: np.ndarray) -> None:
+def note(items: KeyedTable, column: str, rows: Ints, values: np.ndarray) -> None:
     """Writes to a column that is made only once a value is not zero."""
     if column in items.columns or values.any():
         items.column(column, values.dtype)[rows] = values
 
 
-def durations_of(items: Rows, rows: Ints, logged: Floats) -> Floats:
+def durations_of(items: KeyedTable, rows: Ints, logged: Floats) -> Floats:
     """The logged durations, with the catalogue's in place of those that are missing or zero."""
     listed = np.where(rows >= 0, items.column("duration_ms")[rows], 0)
     return np.where(logged > 0, logged, np.where(listed > 0, listed, np.nan))

@@ -7,7 +7,7 @@ import numpy as np
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.loops import compiled
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Ratings
+from unskew.columns.training_batch import Ratings, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.statistics.evidence import Evidence, group_of, support
 from unskew.estimators.statistics.rating_scale import Scale, scale_in
@@ -37,8 +37,8 @@ class Conformity(Estimator):
         super().__init__(state, settings)
         self._pull = Evidence(state, "conformity.pull", (3,), settings.corrections.conformity.half_life_days, LEAST)
 
-    def observe(self, lesson: Lesson) -> None:
-        if (ratings := lesson.ratings) is None or not ratings.has("summary"):
+    def observe(self, batch: TrainingBatch) -> None:
+        if (ratings := batch.ratings) is None or not ratings.has("summary"):
             return
         if (scale := scale_in(self.state)) is None:
             return
@@ -64,8 +64,8 @@ class Conformity(Estimator):
         return Estimate([bias], {"pull": applied, "scale": asdict(scale)} if applied else None)
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
-        if (ratings := lesson.ratings) is None or not ratings.has("summary"):
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
+        if (ratings := batch.ratings) is None or not ratings.has("summary"):
             return
         pull, scale, shown = parameters["pull"], Scale(**parameters["scale"]), _shown(ratings)
         swayed = scale.holds(shown) & scale.holds(ratings.raw)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events
 from unskew.estimators.catalogue import note, text_of
@@ -26,12 +26,12 @@ def countries_in(state: State) -> list[str]:
     return list(state.notes.get("countries", []))
 
 
-def locate_items(state: State, items: Rows, rows: Ints) -> None:
+def locate_items(state: State, items: KeyedTable, rows: Ints) -> None:
     if "country" in items.columns:
         note(items, COUNTRY, rows, _codes(state, text_of(items, "country", rows)))
 
 
-def locate_users(state: State, users: Rows, events: Events) -> None:
+def locate_users(state: State, users: KeyedTable, events: Events) -> None:
     """Gives the events their HOME, unless no user has ever given a country."""
     codes: Ints = np.zeros(len(events), np.uint8)
     if events.has("user_country"):

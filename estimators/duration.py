@@ -5,7 +5,7 @@ import numpy as np
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.loops import compiled
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Plays
+from unskew.columns.training_batch import Plays, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.statistics.evidence import Evidence, group_of
 from unskew.schemas.biases import Bias
@@ -80,8 +80,8 @@ class Duration(Estimator):
     def _sketch(self) -> Floats:
         return self.state.array("duration.sketch", (BANDS + 1, BINS))
 
-    def observe(self, lesson: Lesson) -> None:
-        if (plays := lesson.plays) is None or not plays.has("played_ms"):
+    def observe(self, batch: TrainingBatch) -> None:
+        if (plays := batch.plays) is None or not plays.has("played_ms"):
             return
         timed = np.flatnonzero(~np.isnan(plays.played_ms) & (plays.trust > 0))
         band, completion = _place(plays.played_ms[timed], plays.duration_ms[timed])
@@ -119,8 +119,8 @@ class Duration(Estimator):
         return Estimate([bias], parameters)
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
-        if (plays := lesson.plays) is not None and plays.has("played_ms"):
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
+        if (plays := batch.plays) is not None and plays.has("played_ms"):
             plays.label = quantile(plays.played_ms, plays.duration_ms, parameters)
             plays.corrections[Duration.name] = ~np.isnan(plays.played_ms)
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import polars as pl
 
 from unskew.columns.arrays import Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 
@@ -24,27 +24,27 @@ class Estimate:
 
 
 class Estimator:
-    """Observes lessons and keeps its evidence in `state`, under names that start with its own."""
+    """Observes training batches and keeps its evidence in `state`, under names that start with its own."""
 
     name: ClassVar[str]
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings
         memory = settings.memory
-        self.users: Rows = state.table("users", memory.users, memory.idle_s, user="key")
-        self.items: Rows = state.table("items", memory.items, memory.idle_s)
+        self.users: KeyedTable = state.table("users", memory.users, memory.idle_s, user="key")
+        self.items: KeyedTable = state.table("items", memory.items, memory.idle_s)
 
     def catalogued(self, rows: Ints) -> None:
         """Takes note of items whose catalogue entries have just arrived."""
 
-    def observe(self, lesson: Lesson) -> None:
-        """Takes in a lesson that has been corrected with the estimates from before it."""
+    def observe(self, batch: TrainingBatch) -> None:
+        """Takes in a batch that has been corrected with the estimates from before it."""
 
     def estimate(self) -> Estimate:
         return Estimate()
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
         """Changes `label`, `weight` or `propensity`, and says so in `corrections`. Runs on every worker, stateless."""
 
     def item_fields(self, rows: Ints) -> list[pl.Series]:

@@ -1,6 +1,6 @@
 """Says when lists go on and their plays don't."""
 
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator
 from unskew.schemas.biases import Bias
 
@@ -16,9 +16,9 @@ class MissingPlays(Estimator):
 
     name = "missing_plays"
 
-    def observe(self, lesson: Lesson) -> None:
-        if lesson.lists is not None:
-            missing = lesson.lists.frame["plays_missing"].to_numpy()
+    def observe(self, batch: TrainingBatch) -> None:
+        if batch.lists is not None:
+            missing = batch.lists.frame["plays_missing"].to_numpy()
             totals = self.state.array(self.name, (4,))
             latest = missing[-MEMORY:]
             totals[:2] += len(missing), missing.sum()

@@ -7,7 +7,7 @@ from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import pair_keys
 from unskew.columns.loops import compiled
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Lesson
+from unskew.columns.training_batch import Events, TrainingBatch
 from unskew.estimators.estimator import Estimator
 from unskew.estimators.statistics.interactions import interactions
 from unskew.schemas.settings import Settings
@@ -28,9 +28,9 @@ class Popularity(Estimator):
         self._pairs = state.table("pairs", settings.memory.pairs, settings.memory.idle_s, user="user")
         self._pairs.before_removal.append(self._forget)
 
-    def observe(self, lesson: Lesson) -> None:
+    def observe(self, batch: TrainingBatch) -> None:
         weights = self.settings.action_weights
-        for events, weight in interactions(lesson, weights["rating"], weights["add"]):
+        for events, weight in interactions(batch, weights["rating"], weights["add"]):
             if len(at := np.flatnonzero(weight > 0)):
                 self._count(events, at, weight[at])
 

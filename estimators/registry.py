@@ -1,6 +1,6 @@
 """Every estimator, in the order in which they correct and observe."""
 
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.anchoring import Anchoring
 from unskew.estimators.conformity import Conformity
 from unskew.estimators.duration import Duration
@@ -42,8 +42,8 @@ def mode_of(name: str, settings: Settings) -> Mode:
     return section.mode if section else "auto"
 
 
-def correct(lesson: Lesson, parameters: dict[str, Parameters]) -> None:
+def apply_corrections(batch: TrainingBatch, parameters: dict[str, Parameters]) -> None:
     """Applies every correction that has parameters."""
     for estimator in ESTIMATORS:
         if estimator.name in parameters:
-            estimator.correct(lesson, parameters[estimator.name])
+            estimator.correct(batch, parameters[estimator.name])

@@ -7,7 +7,7 @@ import numpy as np
 
 from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Ratings
+from unskew.columns.training_batch import Ratings, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.statistics.evidence import GROUPS, Evidence, group_of, jackknife, support
 from unskew.estimators.statistics.rating_scale import scale_in
@@ -54,8 +54,8 @@ class SelfSelection(Estimator):
         shape = (ACTIVITY_BANDS, 2)
         self._activity = Evidence(state, "self_selection.activity", shape, self._options.half_life_days, LEAST)
 
-    def observe(self, lesson: Lesson) -> None:
-        if (ratings := lesson.ratings) is None or (scale := scale_in(self.state)) is None:
+    def observe(self, batch: TrainingBatch) -> None:
+        if (ratings := batch.ratings) is None or (scale := scale_in(self.state)) is None:
             return
         weight = ratings.trust * scale.holds(ratings.raw)
         terms = [np.ones(len(ratings)), ratings.raw]
@@ -128,8 +128,8 @@ class SelfSelection(Estimator):
         return weights, clipped, float(1 / np.average(weights**2, weights=counts))
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
-        if (ratings := lesson.ratings) is None:
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
+        if (ratings := batch.ratings) is None:
             return
         named, wanted = np.array(parameters["items"]), _short(ratings.item)
         place = np.minimum(np.searchsorted(named, wanted), len(named) - 1)

@@ -37,7 +37,7 @@ def progress() -> Iterator[Callable[[str, float], None]]:
 
 
 def summary(status: Mapping[str, Any], biases: Iterable[Bias]) -> Group:
-    """`status` is what `Learn.status` gives."""
+    """`status` is what `LearnStage.status` gives."""
     return Group(counts_table(status), Text(), bias_table(biases))
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from unskew.columns.arrays import Ints
 from unskew.estimators.effects.summaries import sensitivities_of, utilities_of
-from unskew.model.signal import Learnt
+from unskew.model.signal import SignalModel
 
 
-def draw_toward_convincing(signal: Learnt, users: Ints, items: Ints, pull: float) -> None:
+def draw_toward_convincing(signal: SignalModel, users: Ints, items: Ints, pull: float) -> None:
     """Draws each user's factors toward those of items that they chose or rated, as far as its summary convinces them.
 
     This is an implicit step on pull × convincing × |user − item|² / 2, so it cannot overshoot.

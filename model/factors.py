@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import pair_keys
 from unskew.columns.loops import compiled, f32, inlined
 
@@ -21,7 +21,7 @@ LEVEL, VARIANCE, COUNT = range(3)
 class Side:
     """The users' or the items' columns. A row of `factors` holds their means and then their variances."""
 
-    table: Rows
+    table: KeyedTable
     name: str
     width: int  # of the terms
     size: int  # the number of factors

@@ -1,4 +1,4 @@
-"""Teaches each signal its share of a lesson, and turns the signals into records and predictions."""
+"""Trains each signal on its share of a batch, and turns the signals into records and predictions."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import polars as pl
 
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Lesson
+from unskew.columns.training_batch import Events, TrainingBatch
 from unskew.estimators.estimator import Estimator
 from unskew.estimators.statistics.interactions import additions, strength_of
 from unskew.model.appeal.organic import organic
@@ -17,7 +17,7 @@ from unskew.model.convincing import draw_toward_convincing
 from unskew.model.explicit.graded import Shifts
 from unskew.model.explicit.rating import Rating
 from unskew.model.explicit.satisfaction import Satisfaction
-from unskew.model.signal import Learnt
+from unskew.model.signal import SignalModel
 from unskew.model.tags import note_tags
 from unskew.schemas import formula
 from unskew.schemas.scores import ModelRecord
@@ -42,27 +42,27 @@ class Model(Estimator):
         for signal in self._signals():
             signal.prior.swap(np.unique(rows))
 
-    def learn(self, lesson: Lesson, play_shifts: Shifts, rating_shifts: Shifts) -> None:
-        if lesson.lists is not None:
-            self.appeal.learn_lists(lesson.lists)
-        if (edits := lesson.edits) is not None:
+    def learn(self, batch: TrainingBatch, play_shifts: Shifts, rating_shifts: Shifts) -> None:
+        if batch.lists is not None:
+            self.appeal.learn_lists(batch.lists)
+        if (edits := batch.edits) is not None:
             self._learn_choices(edits, additions(edits) * self.settings.action_weights["add"])
-        if (plays := lesson.plays) is not None:
+        if (plays := batch.plays) is not None:
             strength = strength_of(plays) * np.where(plays.frame["own_playlist"].to_numpy(), OWN_PLAY, 1)
             unlisted = organic(plays, self.appeal.lists.seen > 0, self.state, self.settings)
             self._learn_choices(plays, strength * unlisted)
             self.satisfaction.learn(plays, play_shifts)
-        if lesson.ratings is not None:
-            self.rating.learn(lesson.ratings, rating_shifts)
+        if batch.ratings is not None:
+            self.rating.learn(batch.ratings, rating_shifts)
 
-    def observe(self, lesson: Lesson) -> None:
+    def observe(self, batch: TrainingBatch) -> None:
         """Comes after `learn`, and after the summaries have been weighed."""
         if not (pull := self.settings.model.summary_pull):
             return
-        if (lists := lesson.lists) is not None:
+        if (lists := batch.lists) is not None:
             users = lists.user_row[lists.list_of[lists.clicks]]
             draw_toward_convincing(self.appeal, users, lists.item_row[lists.clicks], pull)
-        if (ratings := lesson.ratings) is not None and self.rating.exists:
+        if (ratings := batch.ratings) is not None and self.rating.exists:
             draw_toward_convincing(self.rating, ratings.user_row, ratings.item_row, pull)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
@@ -116,7 +116,7 @@ class Model(Estimator):
         vectors = {signal.name: signal.user_vectors(rows) for signal in self._signals()}
         return [_struct(vectors)] if vectors else []
 
-    def _signals(self) -> list[Learnt]:
+    def _signals(self) -> list[SignalModel]:
         return [signal for signal in (self.appeal, self.satisfaction, self.rating) if signal.exists]
 
     def _learn_choices(self, events: Events, strength: Floats) -> None:

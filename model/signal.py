@@ -18,7 +18,7 @@ DECIMALS = 4
 SAMPLE = 4096
 
 
-class Learnt(ABC):
+class SignalModel(ABC):
     """One signal. An item's vector is its `item_terms`, the first of which is its level, and then its factors."""
 
     name: ClassVar[str]

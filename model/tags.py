@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keyed_table import TEXT, KeyedTable
 from unskew.columns.keys import keys_of
 from unskew.columns.loops import compiled
 from unskew.columns.state import State
@@ -25,11 +25,11 @@ TAG_SCATTER = 0.07
 PASSES = 8
 
 
-def tag_table(state: State) -> Rows:
+def tag_table(state: State) -> KeyedTable:
     return state.table("model.tags", MOST, np.inf)
 
 
-def note_tags(state: State, items: Rows, rows: Ints) -> None:
+def note_tags(state: State, items: KeyedTable, rows: Ints) -> None:
     """Keeps the keys of these items' first categories and tags, which are quicker to work with than their names."""
     present = [field for field in FIELDS if field in items.columns]
     if not present:

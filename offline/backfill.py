@@ -89,7 +89,7 @@ class Sender:
         numbers = pl.Series(SEQUENCE, self._numbered[partition] + np.arange(block.frame.height))
         self._numbered[partition] += len(numbers)
         rows = block.frame.with_columns(numbers).drop("source").rename({"file": "source"}, strict=False)
-        return Block(block.kind, rows, block.note | {"sources": self.timeline.sources})
+        return Block(block.kind, rows, block.metadata | {"sources": self.timeline.sources})
 
     def _send(self, by_partition: list[list[Block]]) -> None:
         topic = self._settings.topic("events")
@@ -105,13 +105,13 @@ class Sender:
 def _send(sender: Sender, mark: dict[str, Any], cutover: int | None, report: Report) -> Counter[str]:
     def progress(take: int, complete: bool = False) -> Block:
         history = {"take": take, "join": min([take, *joined_until]), "complete": complete}
-        return Block("progress", note={"kinds": {}, "progress": {}, "history": history})
+        return Block("progress", metadata={"kinds": {}, "progress": {}, "history": history})
 
     # If one of these two files ends before the other, the rest of it is in Kafka, and the lists must wait for that.
     timeline = sender.timeline
     joined_until = [timeline.time_before(kind, 0) for kind in ("impressions", "plays") if kind in timeline.heights]
     joined_until += [cutover] if cutover else []
-    sender.to_all(Block("cutover", note=mark))
+    sender.to_all(Block("cutover", metadata=mark))
     sender.to_all(progress(0))
     for frames in timeline.untimed():
         sender.events(frames)
@@ -133,7 +133,7 @@ def _earlier_attempt(settings: Settings) -> dict[str, Any] | None:
             for record in records_between(consumer, partition, 0, end):
                 block = Block.unpack(record.value)
                 if block.kind == "cutover":
-                    return block.note
+                    return block.metadata
                 if block.kind in ID_FIELDS:
                     begun = True
                     break

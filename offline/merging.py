@@ -10,10 +10,10 @@ import polars as pl
 
 from unskew.agents.route.mapping.adapting import columns_of, payloads_of
 from unskew.agents.route.mapping.records import FAULT, TabularRecords, as_json
-from unskew.agents.route.stage import Intake, read
-from unskew.columns.binary_array import Parts
+from unskew.agents.route.stage import InputBatch, read
+from unskew.columns.binary_array import BinaryArray
 from unskew.offline.formats.finding import event_files
-from unskew.offline.formats.reading import Report, intakes, quiet
+from unskew.offline.formats.reading import Report, input_batches, quiet
 from unskew.offline.sorting import ORDER, Runs, merged
 from unskew.schemas.mapping.rules import rules_of
 from unskew.schemas.mapping.topics import topic_of
@@ -31,37 +31,37 @@ def records_by_time(
     """
     with tempfile.TemporaryDirectory(prefix="unskew-") as scratch:
         runs = Runs(Path(scratch))
-        for intake in intakes(event_files(folder, settings), settings, report):
-            runs.add({"records": _records(intake, settings)})
+        for inputs in input_batches(event_files(folder, settings), settings, report):
+            runs.add({"records": _records(inputs, settings)})
         runs.flush()
         for _, frames in merged(Path(scratch), runs.pieces, size):
             yield frames["records"].with_columns(timestamp=pl.col(ORDER) // (1 << PLACE_BITS)).drop(ORDER)
 
 
-def _records(intake: Intake, settings: Settings) -> pl.DataFrame:
-    times = np.zeros(len(intake.offsets), np.int64)
+def _records(inputs: InputBatch, settings: Settings) -> pl.DataFrame:
+    times = np.zeros(len(inputs.offsets), np.int64)
     keys = pl.repeat(None, len(times), dtype=pl.String, eager=True)
-    for kind, events in read(intake, settings, time.time()).items():
+    for kind, events in read(inputs, settings, time.time()).items():
         if kind != "dead":
-            rows = np.searchsorted(intake.offsets, events["offset"].to_numpy())
+            rows = np.searchsorted(inputs.offsets, events["offset"].to_numpy())
             keys.scatter(rows, events["item_id" if kind == "items" else "user_id"])
             times[rows] = 0 if kind == "items" else events["timestamp"].to_numpy()
-    order = np.where(times, times << PLACE_BITS | intake.offsets % (1 << PLACE_BITS), intake.offsets)
+    order = np.where(times, times << PLACE_BITS | inputs.offsets % (1 << PLACE_BITS), inputs.offsets)
     return pl.DataFrame({ORDER: order}).with_columns(
-        topic=pl.lit(topic_of(intake.kind, settings)), key=keys, payload=_payloads(intake, settings)
+        topic=pl.lit(topic_of(inputs.kind, settings)), key=keys, payload=_payloads(inputs, settings)
     )
 
 
-def _payloads(intake: Intake, settings: Settings) -> pl.Series:
+def _payloads(inputs: InputBatch, settings: Settings) -> pl.Series:
     """A row goes as a JSON object: of its own columns if a mapping awaits it, and otherwise as the event itself."""
-    if intake.table is None:
-        return Parts.of(intake.payloads).series()
-    if intake.kind in settings.mapping:
-        payloads = as_json(intake.table)
+    if inputs.table is None:
+        return BinaryArray.of(inputs.payloads).series()
+    if inputs.kind in settings.mapping:
+        payloads = as_json(inputs.table)
     else:
-        columns = columns_of(rules_of(intake.kind, settings)[0], TabularRecords(intake.table))
-        payloads = payloads_of(columns, np.arange(intake.table.height))
-    if FAULT in intake.table.columns:  # as an array, so that the worker refuses it too
-        for row in intake.table[FAULT].is_not_null().arg_true():
+        columns = columns_of(rules_of(inputs.kind, settings)[0], TabularRecords(inputs.table))
+        payloads = payloads_of(columns, np.arange(inputs.table.height))
+    if FAULT in inputs.table.columns:  # as an array, so that the worker refuses it too
+        for row in inputs.table[FAULT].is_not_null().arg_true():
             payloads[row] = b"[%b]" % payloads[row]
     return pl.Series(payloads, dtype=pl.Binary)

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import orjson
 
-from unskew.agents.correct.stage import Correct
-from unskew.agents.learn.stage import Learn
+from unskew.agents.correct.stage import CorrectStage
+from unskew.agents.learn.stage import LearnStage
 from unskew.columns.blocks import Block, Frames
 from unskew.columns.records import Records, encode
 from unskew.columns.storage.store import MemoryStore, Store
@@ -26,19 +26,19 @@ class Pipeline:
     def __init__(self, settings: Settings, tables: tuple[Store, Store] | None = None) -> None:
         self.settings = msgspec.structs.replace(settings, partitions=1)
         correct, learn = tables or (MemoryStore(), MemoryStore())
-        self.correct = Correct(correct, self.settings)
-        self.learn = Learn(learn, self.settings)
-        self.learner = self.learn.learner
+        self.correct = CorrectStage(correct, self.settings)
+        self.learn = LearnStage(learn, self.settings)
+        self.trainer = self.learn.trainer
         self.skipped = 0  # records that no rule of their mapping chose
 
     @property
     def parameters(self) -> dict[str, Parameters]:
         """A copy, as a worker would read it from the topic."""
-        parameters: dict[str, Parameters] = orjson.loads(encode(self.learner.parameters))
+        parameters: dict[str, Parameters] = orjson.loads(encode(self.trainer.parameters))
         return parameters
 
     def batches(self, blocks: Iterable[Block]) -> Iterator[Frames]:
-        """The joined batches. Each is the caller's to label and to `teach` before the next is taken."""
+        """The joined batches. Each is the caller's to label and to `train` on before the next is taken."""
         for block in blocks:
             self.correct.receive(block)
             if block.kind == "progress":
@@ -49,9 +49,9 @@ class Pipeline:
                         break
 
     def label(self, frames: Frames) -> list[Records]:
-        return self.correct.label(frames, self.learner.parameters)
+        return self.correct.label(frames, self.trainer.parameters)
 
-    def teach(self, blocks: list[Block] | None = None) -> None:
+    def train(self, blocks: list[Block] | None = None) -> None:
         """`blocks` are for a caller that has taken them from `correct` itself."""
         self.learn.state.advance(self.learn.state.now + 1)
         self.learn.receive(self.correct.hand_over() if blocks is None else blocks)
@@ -77,7 +77,7 @@ def slice_blocks(timeline: Timeline, end: int, frames: Frames) -> Iterator[Block
 
 
 def closing() -> list[Block]:
-    return [Block("end", note={"positions": {"files": 0}}), _progress({"position": 0, "backlog": False})]
+    return [Block("end", metadata={"positions": {"files": 0}}), _progress({"position": 0, "backlog": False})]
 
 
 def _blocks(timeline: Timeline, frames: Frames, progress: dict[str, Any]) -> Iterator[Block]:
@@ -86,4 +86,4 @@ def _blocks(timeline: Timeline, frames: Frames, progress: dict[str, Any]) -> Ite
 
 
 def _progress(progress: dict[str, Any]) -> Block:
-    return Block("progress", note={"kinds": {"files": list(EVENTS)}, "progress": {"files": progress}})
+    return Block("progress", metadata={"kinds": {"files": list(EVENTS)}, "progress": {"files": progress}})

@@ -13,8 +13,8 @@ import orjson
 import polars as pl
 
 from unskew.agents.correct.stage import corrected_labels
-from unskew.agents.learn.trainer import Learner
-from unskew.agents.route.stage import Intake
+from unskew.agents.learn.trainer import Trainer
+from unskew.agents.route.stage import InputBatch
 from unskew.columns.blocks import Block, Frames, stack
 from unskew.columns.records import Records, encode
 from unskew.estimators.estimator import Parameters
@@ -62,8 +62,8 @@ def replay(
     return pipeline
 
 
-def lessons(events: Events, settings: Settings) -> Iterator[Frames]:
-    """The joined batches, for `Lesson.of`. The first ones may hold `items`, for `Learner.catalogue`, or `erasures`."""
+def training_batches(events: Events, settings: Settings) -> Iterator[Frames]:
+    """The joined batches, for `TrainingBatch.of`. The first may hold `erasures`, or `items` for the catalogue."""
     pipeline = Pipeline(settings)
     for _ in pipeline.batches(blocks_of(events, settings)):
         pipeline.label({})  # lets go of the dead letters
@@ -72,13 +72,13 @@ def lessons(events: Events, settings: Settings) -> Iterator[Frames]:
             yield {kind: stack(block.frame for block in blocks if block.kind == kind) for kind in kinds}
 
 
-def learned(events: Events, settings: Settings) -> Learner:
-    """The learner after all these events: a folder of files, or frames by kind with the events' own field names."""
+def trainer_after(events: Events, settings: Settings) -> Trainer:
+    """The trainer after all these events: a folder of files, or frames by kind with the events' own field names."""
     pipeline = Pipeline(settings)
     for _ in pipeline.batches(blocks_of(events, settings)):
         pipeline.label({})
-        pipeline.teach()
-    return pipeline.learner
+        pipeline.train()
+    return pipeline.trainer
 
 
 def blocks_of(events: Events, settings: Settings, report: Report = quiet) -> Iterator[Block]:
@@ -87,14 +87,14 @@ def blocks_of(events: Events, settings: Settings, report: Report = quiet) -> Ite
         if isinstance(events, Path):
             timeline = Timeline.of_files(event_files(events, settings), Path(scratch), settings, report=report)
         else:
-            timeline = Timeline.of(_intakes_of(events), Path(scratch), settings)
+            timeline = Timeline.of(_input_batches_of(events), Path(scratch), settings)
         yield from all_blocks(timeline, report)
 
 
-def _intakes_of(frames: Mapping[str, pl.DataFrame]) -> Iterator[Intake]:
+def _input_batches_of(frames: Mapping[str, pl.DataFrame]) -> Iterator[InputBatch]:
     for kind, frame in frames.items():
         lines = frame.write_ndjson().encode().splitlines()
-        yield Intake(kind, {"file": kind}, np.arange(1, len(lines) + 1), list(lines))
+        yield InputBatch(kind, {"file": kind}, np.arange(1, len(lines) + 1), list(lines))
 
 
 @contextlib.contextmanager
@@ -148,7 +148,7 @@ def _feed(pipeline: Pipeline, blocks: Iterable[Block], labels: BinaryIO, dead: B
         while batch := coming.pop(0).result():
             coming.append(joiner.submit(next, batches, None))
             labelling.append(labeller.submit(label, batch[0], pipeline.parameters))
-            pipeline.teach(batch[1])
+            pipeline.train(batch[1])
             if len(labelling) > 2:
                 labelling.pop(0).result()
         for future in labelling:
@@ -160,7 +160,7 @@ def _write(file: BinaryIO, all_records: Iterable[Records]) -> None:
 
 
 def _write_results(pipeline: Pipeline, folder: Path) -> None:
-    learner = pipeline.learner
+    trainer = pipeline.trainer
     with (folder / "scores.jsonl").open("wb") as scores:
-        _write(scores, pipeline.learn.scores(learner.items.live(), learner.users.live()))
-    (folder / "biases.json").write_bytes(orjson.dumps(orjson.loads(encode(learner.biases)), option=orjson.OPT_INDENT_2))
+        _write(scores, pipeline.learn.scores(trainer.items.live(), trainer.users.live()))
+    (folder / "biases.json").write_bytes(orjson.dumps(orjson.loads(encode(trainer.biases)), option=orjson.OPT_INDENT_2))

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from unskew.agents.route.stage import Intake, read
+from unskew.agents.route.stage import InputBatch, read
 from unskew.columns.blocks import Frames
 from unskew.columns.keys import keys_of
 from unskew.offline.formats.finding import EventFile
-from unskew.offline.formats.reading import Report, intakes, quiet
+from unskew.offline.formats.reading import Report, input_batches, quiet
 from unskew.offline.sorting import ORDER, Runs, merged
 from unskew.schemas.settings import Settings
 
@@ -45,7 +45,7 @@ class Timeline:
         self.period = [time_of(min(ends)), time_of(max(ends))] if ends else []
 
     @classmethod
-    def of(cls, batches: Iterable[Intake], folder: Path, settings: Settings) -> "Timeline":
+    def of(cls, batches: Iterable[InputBatch], folder: Path, settings: Settings) -> "Timeline":
         _sort(batches, folder, settings)
         return cls(folder)
 
@@ -55,10 +55,10 @@ class Timeline:
     ) -> "Timeline":
         """Each share of the decoding has a process. What an interrupted call left in `folder` is not done again."""
         if shares == 1:
-            return cls.of(intakes(files, settings, report), folder, settings)
+            return cls.of(input_batches(files, settings, report), folder, settings)
         with ProcessPoolExecutor(shares - 1, multiprocessing.get_context("spawn"), _die_with_parent) as pool:
             others = [pool.submit(_sort_files, files, folder, settings, share, shares) for share in range(1, shares)]
-            _sort(intakes(files, settings, report), folder, settings, 0, shares)
+            _sort(input_batches(files, settings, report), folder, settings, 0, shares)
             for other in others:
                 other.result()
         return cls(folder, shares)
@@ -89,7 +89,7 @@ def time_of(order: int) -> int:
 
 
 def _sort_files(files: list[EventFile], folder: Path, settings: Settings, share: int, shares: int) -> None:
-    _sort(intakes(files, settings), folder, settings, share, shares)
+    _sort(input_batches(files, settings), folder, settings, share, shares)
 
 
 @contextlib.contextmanager
@@ -107,19 +107,19 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 @_collecting_seldom()
-def _sort(batches: Iterable[Intake], folder: Path, settings: Settings, share: int = 0, shares: int = 1) -> None:
+def _sort(batches: Iterable[InputBatch], folder: Path, settings: Settings, share: int = 0, shares: int = 1) -> None:
     runs, now = Runs(folder, str(share)), time.time()
     note = runs.note = runs.note or {"sources": [], "skipped": 0, "read": 0, "complete": False}
     if note["complete"]:
         return
-    for number, intake in islice(enumerate(batches), note["read"], None):
-        if intake.source not in note["sources"][-1:]:
-            note["sources"].append(intake.source)
+    for number, inputs in islice(enumerate(batches), note["read"], None):
+        if inputs.source not in note["sources"][-1:]:
+            note["sources"].append(inputs.source)
         if number % shares == share:
-            frames = read(intake, settings, now)
-            if intake.kind in settings.mapping:
-                used = np.concatenate([intake.offsets[:0], *(frame["offset"].to_numpy() for frame in frames.values())])
-                note["skipped"] += len(intake.offsets) - len(np.unique(used))
+            frames = read(inputs, settings, now)
+            if inputs.kind in settings.mapping:
+                used = np.concatenate([inputs.offsets[:0], *(frame["offset"].to_numpy() for frame in frames.values())])
+                note["skipped"] += len(inputs.offsets) - len(np.unique(used))
             note["read"], source = number + 1, len(note["sources"]) - 1
             runs.add({kind: _placed(kind, frame, source) for kind, frame in frames.items()})
     note["complete"] = True

@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.correct.labels import labels_of
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.blocks import Block
-from unskew.columns.training_batch import Events, Lesson, Lists, Plays
+from unskew.columns.training_batch import Events, Lists, Plays, TrainingBatch
 from unskew.estimators.estimator import Parameters
-from unskew.estimators.registry import correct
+from unskew.estimators.registry import apply_corrections
 from unskew.offline.formats.reading import Report
 from unskew.offline.pipeline import Pipeline, closing, opening, slice_blocks
 from unskew.offline.timeline import Timeline, time_of
@@ -43,22 +43,24 @@ class Forecast:
         self._of = events.list_of if isinstance(events, Lists) else np.arange(len(events))
         self.scores = {name: np.full(len(self._of), np.nan, np.float32) for name in FIELDS}
 
-    def extend(self, learner: Learner, until: float) -> None:
+    def extend(self, trainer: Trainer, until: float) -> None:
         events, start = self._events, self._done
         end = self._done = max(start, int(np.searchsorted(self._of, np.searchsorted(events.time, until, "right"))))
         if start < end:
-            for name, values in learner.predict(events.user[self._of[start:end]], events.item[start:end]).items():
+            for name, values in trainer.predict(events.user[self._of[start:end]], events.item[start:end]).items():
                 self.scores[name][start:end] = values
 
 
 class Batch:
     """Every event up to the time `settled` is in an earlier batch. This one tells of nothing after `reach`."""
 
-    def __init__(self, lesson: Lesson, blocks: list[Block], settled: float, window_ms: float) -> None:
+    def __init__(self, lesson: TrainingBatch, blocks: list[Block], settled: float, window_ms: float) -> None:
         self.lesson, self.blocks, self.settled = lesson, blocks, settled
         parts = {"impression": lesson.lists, "play": lesson.plays, "rating": lesson.ratings}
         self.forecasts = {kind: Forecast(events) for kind, events in parts.items() if events is not None}
-        self.reach = max((part.time[-1] + window_ms * (part is lesson.lists) for part in lesson.parts()), default=0)
+        self.reach = max(
+            (part.time[-1] + window_ms * (part is lesson.lists) for part in lesson.all_events()), default=0
+        )
 
 
 def write_parquet(
@@ -74,10 +76,10 @@ def write_parquet(
         while ahead[-1].settled < batch.reach and (later := next(batches, None)):
             ahead.append(later)
         for forecast in (forecast for waiting in ahead for forecast in waiting.forecasts.values()):
-            forecast.extend(pipeline.learner, batch.reach)
+            forecast.extend(pipeline.trainer, batch.reach)
         for kind, table in _tables(batch, pipeline.parameters if final is None else final):
             table.write_parquet(parts / f"{kind}-{number:09}.parquet", compression="lz4")
-        pipeline.teach(ahead.popleft().blocks)
+        pipeline.train(ahead.popleft().blocks)
         number += 1
     for kind, name in NAMES.items():
         if paths := sorted(parts.glob(f"{kind}-*")):
@@ -99,15 +101,15 @@ def _batches(pipeline: Pipeline, timeline: Timeline, report: Report) -> Iterator
 
     for frames in pipeline.batches(blocks()):
         pipeline.label({})  # lets go of the dead letters, which the first pass wrote
-        yield Batch(Lesson.of(frames), pipeline.correct.hand_over(), settled, window_ms)
+        yield Batch(TrainingBatch.of(frames), pipeline.correct.hand_over(), settled, window_ms)
 
 
 def _tables(batch: Batch, parameters: dict[str, Parameters]) -> Iterator[tuple[str, pl.DataFrame]]:
-    correct(lesson := batch.lesson, parameters)
+    apply_corrections(lesson := batch.lesson, parameters)
     alone = {
-        "impression": Lesson(lesson.lists),
-        "play": Lesson(plays=lesson.plays),
-        "rating": Lesson(ratings=lesson.ratings),
+        "impression": TrainingBatch(lesson.lists),
+        "play": TrainingBatch(plays=lesson.plays),
+        "rating": TrainingBatch(ratings=lesson.ratings),
     }
     for kind, forecast in batch.forecasts.items():
         (records,) = labels_of(alone[kind])
@@ -120,7 +122,7 @@ def _tables(batch: Batch, parameters: dict[str, Parameters]) -> Iterator[tuple[s
 def _by_slot(labels: pl.DataFrame, lists: Lists, parameters: dict[str, Parameters]) -> pl.DataFrame:
     """A clicked slot's `play_label` is that of its longest play."""
     plays = Plays(pl.DataFrame({name: lists.by_click(name) for name in ("played_ms", "duration_ms")}).fill_nan(None))
-    correct(Lesson(plays=plays), parameters)
+    apply_corrections(TrainingBatch(plays=plays), parameters)
     played_ms, play_label = np.full((2, len(lists.slot)), np.nan, np.float32)
     played_ms[lists.clicks], play_label[lists.clicks] = plays.played_ms, plays.label
     slots = labels.drop("item_ids")[lists.list_of]

@@ -13,7 +13,7 @@ from unskew.schemas.profiles import Profile
 from unskew.serving.policies import amplification, anchors, calibration, exploration, popularity
 from unskew.serving.scores.generation import Generation
 from unskew.serving.scores.index import Id, Ints
-from unskew.serving.scores.vectors import Rows
+from unskew.serving.scores.vectors import Selection
 
 EDGE = 0.02  # keeps the logit of a rating or a satisfaction at either end of its scale from dwarfing all policies
 
@@ -46,7 +46,7 @@ class Ranker:
             ranking.kl = self._divergences(rows[plain], ranking.items, policies.calibration)
         return ranking
 
-    def merits(self, rows: Rows, scores: Array) -> Array:
+    def merits(self, rows: Selection, scores: Array) -> Array:
         """The logits after the policies that judge each item alone. Minus infinity for an item that is removed."""
         merits = self._logits(scores)
         if policy := self._policies.popularity:

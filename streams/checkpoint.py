@@ -7,7 +7,7 @@ On assignment:
 
 On each tick:
 4. Send the outputs and the table's changes, the source offset among them, in one transaction, and commit. Many
-   changes go in parts, and wait on disk meanwhile.
+   changes go in chunks, and wait on disk meanwhile.
 5. Only then write RocksDB, and last the changelog offset. A restore repairs a crash between 4 and 5.
 
 Any failure ends the process, because the stage in memory is then ahead of what was stored.
@@ -30,7 +30,7 @@ from unskew.columns.storage.store import Changes
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.streams import rocks
-from unskew.streams.producer import SEND_TIMEOUT_S, Outbox, new_producer
+from unskew.streams.producer import SEND_TIMEOUT_S, ProducerBatch, new_producer
 from unskew.streams.topics import TOMBSTONE_MS, Topic
 
 LOCAL_BATCH_BYTES = 1 << 20
@@ -77,17 +77,17 @@ class Checkpoint:
 
     async def take_over(self, plain: aiokafka.AIOKafkaProducer) -> None:
         await self._producer.start()
-        fence = Outbox(plain, self._settings, self._topics)
+        fence = ProducerBatch(plain, self._settings, self._topics)
         fence.add(self._changelog, self.partition, [FENCE], [self._token])
         await fence.send()
 
     def open(self, db: rocksdict.Rdict) -> rocks.RocksStore:
-        self._table, self._folder = rocks.RocksStore(db), Path(db.path())
-        if self._table.get(FENCE) != self._token:
+        self._store, self._folder = rocks.RocksStore(db), Path(db.path())
+        if self._store.get(FENCE) != self._token:
             raise Superseded(f"another worker has taken {self._changelog} partition {self.partition}")
-        self._keys = set(self._table.keys(b"")) - {FENCE, MARK, Store.offset_key}
+        self._keys = set(self._store.keys(b"")) - {FENCE, MARK, Store.offset_key}
         source_id = self._topics[self._source].id
-        mark = orjson.loads(self._table.get(MARK) or b"{}")
+        mark = orjson.loads(self._store.get(MARK) or b"{}")
         if mark.get("keys", 0) != self._digest():
             raise BadRestore(
                 f"{self._changelog} partition {self.partition} does not hold the keys of its last checkpoint"
@@ -95,31 +95,31 @@ class Checkpoint:
         if mark.get("source", source_id) != source_id:
             raise UnskewError(f"{self._source} was deleted and its state was not: rebuild the state")
         self.offset = mark.get("offset", 0)
-        return self._table
+        return self._store
 
-    def outbox(self) -> Outbox:
-        return Outbox(self._producer, self._settings, self._topics, transactional=True)
+    def outgoing(self) -> ProducerBatch:
+        return ProducerBatch(self._producer, self._settings, self._topics, transactional=True)
 
-    def set_aside(self, outbox: Outbox, changes: Changes) -> None:
+    def set_aside(self, outgoing: ProducerBatch, changes: Changes) -> None:
         """Adds some of a large checkpoint's changes. They wait on disk, and the transaction stays open for the rest."""
         self._note_keys(changes)
-        outbox.add(self._changelog, self.partition, list(changes), list(changes.values()))
+        outgoing.add(self._changelog, self.partition, list(changes), list(changes.values()))
         self._aside = self._aside or rocks.Spill(self._folder)
         self._aside.add(changes)
 
-    def prepare(self, outbox: Outbox, changes: Changes, offset: int) -> None:
+    def prepare(self, outgoing: ProducerBatch, changes: Changes, offset: int) -> None:
         """Adds the table's changes to the outputs, or the last of them."""
         self._note_keys(changes)
         mark = {"source": self._topics[self._source].id, "offset": offset, "keys": self._digest(), "at": time.time()}
         self._changes, self.offset = changes | {MARK: orjson.dumps(mark)}, offset
-        outbox.add(self._changelog, self.partition, list(self._changes), list(self._changes.values()))
+        outgoing.add(self._changelog, self.partition, list(self._changes), list(self._changes.values()))
 
-    async def commit(self, outbox: Outbox) -> None:
+    async def commit(self, outgoing: ProducerBatch) -> None:
         """Without changes it commits the outputs alone, which suits only those that may be published twice."""
         async with asyncio.timeout(2 * SEND_TIMEOUT_S):
             if not self._in_transaction:
                 await self._producer.begin_transaction()
-            written = await outbox.send()
+            written = await outgoing.send()
             self._in_transaction = self._aside is not None and not self._changes  # set aside, and not yet prepared
             if not self._in_transaction:
                 await self._producer.commit_transaction()
@@ -128,7 +128,7 @@ class Checkpoint:
             self.saved_at = time.monotonic()
 
     async def close(self) -> None:
-        vars(self).pop("_table", None)  # RocksDB holds its lock for as long as anything refers to it
+        vars(self).pop("_store", None)  # RocksDB holds its lock for as long as anything refers to it
         await self._producer.stop()
 
     def _note_keys(self, changes: Changes) -> None:
@@ -142,9 +142,9 @@ class Checkpoint:
         for key, value in chain(self._aside or (), self._changes.items()):
             batch[key] = value
             if (size := size + len(value or b"")) > LOCAL_BATCH_BYTES:
-                self._table.write(batch)
+                self._store.write(batch)
                 batch, size = {}, 0
-        self._table.write(batch | {Store.offset_key: b"%d" % changelog_offset})
+        self._store.write(batch | {Store.offset_key: b"%d" % changelog_offset})
         self._aside = None
         self._changes.clear()
 

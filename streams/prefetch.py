@@ -1,4 +1,4 @@
-"""How a stage asks the consumer for records, and gets whole fetches."""
+"""The prefetch buffer: how a task asks the consumer for records, and gets whole fetches."""
 
 import time
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from faust.types import TP
 
-from unskew.streams.patches.fetched import Batch, Fetched, records_in
+from unskew.streams.patches.fetched import Fetched, FetchedBatch, records_in
 
 HEARTBEAT_S = 1.0
 OFFER_AGAIN_S = 5.0
@@ -16,7 +16,7 @@ BACKLOG_BYTES = 1 << 20  # so much waiting in one partition is no passing burst
 class Fetch(NamedTuple):
     """The records of one partition since the last fetch, and where that leaves the reader."""
 
-    batches: list[Batch]
+    batches: list[FetchedBatch]
     start: int | None = None  # the first offset that they may hold
     position: int | None = None  # the next offset to read
     stable: int | None = None  # the end of what may be read
@@ -44,30 +44,32 @@ class Fetch(NamedTuple):
 
 
 @dataclass(eq=False)
-class Feed:
-    """A runner has one poll under way at a time, so memory is bounded and no runner can hold up another.
+class PrefetchBuffer:
+    """A task has one poll under way at a time. That backpressure bounds memory, and no task can hold up another.
 
-    Only a rebalance makes Faust drop an event, and then the feed is replaced. Were one dropped anyway, it is offered
+    Only a rebalance makes Faust drop an event, and then the buffer is replaced. Were one dropped anyway, it is offered
     again.
     """
 
     partitions: frozenset[TP]
-    ahead: int = 0  # bytes to gather while the stage is busy, since large batches are cheaper
+    capacity: int = 0  # bytes to gather while the stage is busy, since large batches are cheaper
     paused: bool = False  # the next poll is to bring no records
     due_at: float = 0  # when the stage wants its next tick even if no record comes
-    _hungry: bool = True
+    _is_asking: bool = True
     _gathered: dict[TP, Fetch] = field(default_factory=dict)
     _offered: "Poll | None" = None
     _offered_at: float = 0
 
     @property
     def wanted(self) -> frozenset[TP]:
-        return self.partitions if self._size < (self.ahead or self._hungry) else frozenset()
+        """The partitions to fetch from. With no capacity it takes one fetch at a time, when the task has asked."""
+        has_room = self._size < self.capacity if self.capacity else self._is_asking and not self._size
+        return self.partitions if has_room else frozenset()
 
     @property
     def patience(self) -> float:
         """How long a poll may wait for records."""
-        if not self._hungry:
+        if not self._is_asking:
             return HEARTBEAT_S
         return 0 if self._has_records() else max(0, self.due_at - time.monotonic())
 
@@ -80,8 +82,8 @@ class Feed:
         now, gathered, taken = time.monotonic(), self._gathered, frozenset() if self.paused else self.partitions
         for tp in self.partitions & fetches.keys():
             gathered[tp] = gathered[tp].then(fetches[tp]) if tp in gathered else fetches[tp]
-        if self._hungry and (self._has_records() or (now >= self.due_at and taken <= gathered.keys())):
-            self._hungry, self._offered = False, Poll(self, {tp: gathered.pop(tp) for tp in taken & gathered.keys()})
+        if self._is_asking and (self._has_records() or (now >= self.due_at and taken <= gathered.keys())):
+            self._is_asking, self._offered = False, Poll(self, {tp: gathered.pop(tp) for tp in taken & gathered.keys()})
         elif self._offered is None or now - self._offered_at < OFFER_AGAIN_S:
             return None
         self._offered_at = now
@@ -95,7 +97,7 @@ class Feed:
         return True
 
     def ask(self, within: float) -> None:
-        self._hungry, self.due_at = True, time.monotonic() + within
+        self._is_asking, self.due_at = True, time.monotonic() + within
 
     @property
     def _size(self) -> int:
@@ -103,11 +105,11 @@ class Feed:
 
     def _has_records(self) -> bool:
         """Not while more of them are on their way, and there is room."""
-        fetches, full = () if self.paused else self._gathered.values(), self._size >= self.ahead
+        fetches, full = () if self.paused else self._gathered.values(), self._size >= self.capacity
         return any(fetch.batches and (full or not fetch.lag) for fetch in fetches)
 
 
 @dataclass(eq=False)
 class Poll:
-    feed: Feed
+    prefetch: PrefetchBuffer
     fetches: dict[TP, Fetch]

@@ -9,7 +9,7 @@ import aiokafka
 import numpy as np
 import polars as pl
 
-from unskew.columns.binary_array import Parts, Pieces
+from unskew.columns.binary_array import Binaries, BinaryArray
 from unskew.columns.blocks import MAX_BYTES, Block
 from unskew.columns.records import Records
 from unskew.schemas.settings import Settings
@@ -31,7 +31,7 @@ def new_producer(settings: Settings, transactional_id: str | None = None) -> aio
     )
 
 
-class Outbox:
+class ProducerBatch:
     def __init__(
         self,
         producer: aiokafka.AIOKafkaProducer,
@@ -53,8 +53,12 @@ class Outbox:
 
     def add_records(self, records: Records, partition: int) -> None:
         if len(records.keys):
-            keys = Parts.of_text(records.keys) if records.keys.dtype == pl.String else Parts.of(records.keys.to_list())
-            values = Parts.of([None] * len(keys)) if records.values is None else records.values
+            keys = (
+                BinaryArray.of_text(records.keys)
+                if records.keys.dtype == pl.String
+                else BinaryArray.of(records.keys.to_list())
+            )
+            values = BinaryArray.of([None] * len(keys)) if records.values is None else records.values
             batches = [self._batch(keys.take(cut), values.take(cut)) for cut in _cuts(keys.sizes + values.sizes)]
             self._queue(records.role, partition).append(batches)
 
@@ -73,8 +77,8 @@ class Outbox:
         topic = self._settings.topic(role)
         return self._batches[topic, partition % self._topics[topic].partitions]
 
-    def _batch(self, keys: Pieces, values: Pieces) -> RecordBatch:
-        return RecordBatch(Parts.of(keys), Parts.of(values), self._transactional)
+    def _batch(self, keys: Binaries, values: Binaries) -> RecordBatch:
+        return RecordBatch(BinaryArray.of(keys), BinaryArray.of(values), self._transactional)
 
     async def _send(self, topic: str, partition: int, queued: list[Iterable[RecordBatch]]) -> int:
         """One at a time, so that nothing lands after a batch that was refused."""

@@ -55,6 +55,6 @@ def close_open_lists(settings: Settings, through: int | None = None) -> None:
     sources = [TopicPartition(name, number) for name in joined for number in range(topics[name].partitions)]
     with blocking_consumer(settings) as consumer, blocking_producer(settings) as producer:
         ends = {source_name(*source): offset for source, offset in consumer.end_offsets(sources).items()}
-        ((_, mark),) = Block("end", note={"positions": ends, "through": through}).pieces()
+        ((_, mark),) = Block("end", metadata={"positions": ends, "through": through}).pieces()
         for number in range(settings.partitions):
             producer.send(settings.topic("events"), mark, partition=number).get()

@@ -13,7 +13,7 @@ from unskew.schemas.settings import Settings
 NEW, OTHER_HALF, REPEAT, REUSED = range(4)
 
 
-class Repeats:
+class Deduplicator:
     """Remembers this partition's recent events, and the ids that other partitions have claimed."""
 
     def __init__(self, state: State, settings: Settings) -> None:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct.deduplication import NEW, REPEAT, REUSED, Repeats
+from unskew.agents.correct.deduplication import NEW, REPEAT, REUSED, Deduplicator
 from unskew.agents.route.identity import ID_FIELDS
 from unskew.agents.route.rejects import Reject, dead_letter
 from unskew.columns.arrays import Flags
 from unskew.columns.blocks import Block
 from unskew.columns.fields import payload_of
 from unskew.columns.records import Records
-from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.saved_state import SavedState
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_S
 
@@ -28,13 +28,13 @@ class Waiting(NamedTuple):
 
 
 class Gate:
-    def __init__(self, storage: Storage, settings: Settings, counts: Counter[str]) -> None:
+    def __init__(self, storage: SavedState, settings: Settings, counts: Counter[str]) -> None:
         self._storage, self._counts = storage, counts
         self._offsets: dict[str, int] = storage.state.notes.setdefault("offsets", {})
         self._cutover: dict[str, int] = storage.state.notes.setdefault("cutover", {})
         # No limit on rows: a forgotten erasure would let the user back in.
         self._erased = storage.state.table("erasures", 1 << 31, settings.memory.erasure_days * DAY_S)
-        self.repeats = Repeats(storage.state, settings)
+        self.repeats = Deduplicator(storage.state, settings)
         self._dead: list[Records] = []
         self._waiting: dict[str, list[Waiting]] = defaultdict(list)
 
@@ -44,7 +44,7 @@ class Gate:
             self.repeats.claim(block.frame["id"].to_numpy())
             return None
         if block.kind == "cutover":
-            self._cutover.update(block.note["before"])
+            self._cutover.update(block.metadata["before"])
             return None
         events = self._not_backfilled(block, self._unread(block))
         if block.kind == "dead":
@@ -54,7 +54,7 @@ class Gate:
             return None
         if block.kind not in ID_FIELDS:
             return events.drop(TRANSPORT, strict=False)
-        self._waiting[block.kind].append(Waiting(events, block.note, self.repeats.claimed(events["id"].to_numpy())))
+        self._waiting[block.kind].append(Waiting(events, block.metadata, self.repeats.claimed(events["id"].to_numpy())))
         return events
 
     def first_times(self, kind: str) -> pl.DataFrame | None:
@@ -94,7 +94,7 @@ class Gate:
 
     def _unread(self, block: Block) -> pl.DataFrame:
         """Drops the rows that `route` has sent before. A recreated topic has a new id, and so starts afresh."""
-        sources = block.note["sources"]
+        sources = block.metadata["sources"]
         if SEQUENCE in block.frame.columns:
             wanted_row = self._offsets.get("backfill", 0)
             self._offsets["backfill"] = max(wanted_row, block.frame[SEQUENCE][-1] + 1)

@@ -12,7 +12,7 @@ from unskew.schemas.settings import Settings
 RATED, TOTAL, LATEST, LATEST_AT = range(4)
 
 
-class History:
+class UserHistory:
     def __init__(self, state: State, settings: Settings) -> None:
         memory = settings.memory
         self._raters = state.table("raters", memory.users // settings.partitions + 1, memory.idle_s, user="key")

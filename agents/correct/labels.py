@@ -1,47 +1,47 @@
-"""Writes a corrected lesson as label records."""
+"""Writes a corrected batch as label records."""
 
 import numpy as np
 import orjson
 import polars as pl
 
 from unskew.columns.arrays import Ints, Keys
-from unskew.columns.binary_array import Parts, lines_of, translated
-from unskew.columns.keyed_table import Rows
+from unskew.columns.binary_array import BinaryArray, lines_of, translated
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import SEPARATOR, pair_keys, scramble
 from unskew.columns.loops import compiled
 from unskew.columns.records import Records, objects_of
-from unskew.columns.training_batch import Events, Lesson, Lists, Plays, Ratings
+from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
 
 # What each byte of `item_ids` becomes inside a JSON array of strings.
 IN_ARRAY = [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
 IN_ARRAY += [bytes([byte]) for byte in range(128, 256)]
 
 
-def labels_of(lesson: Lesson) -> list[Records]:
+def labels_of(batch: TrainingBatch) -> list[Records]:
     labels = []
-    if lesson.plays is not None:
-        labels.append(Records("labels", lesson.plays.frame["user_id"], _plays(lesson.plays)))
-    if lesson.ratings is not None:
-        labels.append(Records("labels", lesson.ratings.frame["user_id"], _ratings(lesson.ratings)))
-    if lesson.lists is not None:
-        labels.append(Records("labels", lesson.lists.frame["user_id"], _lists(lesson.lists)))
+    if batch.plays is not None:
+        labels.append(Records("labels", batch.plays.frame["user_id"], _plays(batch.plays)))
+    if batch.ratings is not None:
+        labels.append(Records("labels", batch.ratings.frame["user_id"], _ratings(batch.ratings)))
+    if batch.lists is not None:
+        labels.append(Records("labels", batch.lists.frame["user_id"], _lists(batch.lists)))
     return labels
 
 
-def _lists(lists: Lists) -> Parts:
+def _lists(lists: Lists) -> BinaryArray:
     head = objects_of(_fields("impression", lists, "impression_id")).inner(0, 1)
-    item_ids = translated(Parts.of_text(lists.frame["item_ids"]), IN_ARRAY)
+    item_ids = translated(BinaryArray.of_text(lists.frame["item_ids"]), IN_ARRAY)
     return lines_of(head, b',"item_ids":["', item_ids, b'"],', _outcomes(lists).inner(1, 0))
 
 
-def _outcomes(lists: Lists) -> Parts:
+def _outcomes(lists: Lists) -> BinaryArray:
     """The rest of each label. It is most of the text, and lists that fared alike share it, so it is written once."""
     lists.corrections["missing_plays"] = lists.frame["plays_missing"].to_numpy()
     slots = {"raw": lists.raw, "propensity": lists.propensity, "label": lists.label, "weight": lists.weight}
     keys = _keys_by_list(lists.starts, *(np.asarray(values, np.float32).view(np.uint32) for values in slots.values()))
     for values in lists.surfaces[1], lists.first_slot, (applied := _applied(lists)):
         keys = pair_keys(keys, values.astype(np.uint64))
-    outcome_of = Rows("outcomes").touch(keys)
+    outcome_of = KeyedTable("outcomes").touch(keys)
     examples = np.empty(outcome_of.max() + 1, np.intp)
     examples[outcome_of] = np.arange(len(lists))
 
@@ -54,14 +54,14 @@ def _outcomes(lists: Lists) -> Parts:
     return objects_of(pl.DataFrame([*shown, *arrays, _corrections(lists, applied[examples])])).take(outcome_of)
 
 
-def _plays(plays: Plays) -> Parts:
+def _plays(plays: Plays) -> BinaryArray:
     raw = _column(plays, "played_ms").alias("raw")
     label, weight = pl.Series("label", plays.label, pl.Float32), pl.Series("weight", plays.weight, pl.Float32)
     fields = "event_id", "impression_id", "item_id", "action", raw, label, weight, "own_playlist", "late"
     return objects_of(_fields("play", plays, *fields, _corrections(plays, _applied(plays))))
 
 
-def _ratings(ratings: Ratings) -> Parts:
+def _ratings(ratings: Ratings) -> BinaryArray:
     raw, label = pl.Series("raw", ratings.raw), pl.Series("label", ratings.label)
     fields = "event_id", "item_id", raw, label, pl.Series("weight", ratings.weight, pl.Float32)
     return objects_of(_fields("rating", ratings, *fields, _corrections(ratings, _applied(ratings))))

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from unskew.agents.batch_sizes import LARGEST_BATCH, Learned, batch_size
+from unskew.agents.batch_sizes import LARGEST_BATCH, LearnedCounts, batch_size
 from unskew.agents.correct.filters import Gate
-from unskew.agents.correct.history import History
-from unskew.agents.correct.join.store import Pending
+from unskew.agents.correct.history import UserHistory
+from unskew.agents.correct.join.store import JoinStore
 from unskew.agents.correct.labels import labels_of
-from unskew.agents.correct.watermarks import Clock
+from unskew.agents.correct.watermarks import WatermarkTracker
 from unskew.columns.blocks import Block, Frames
 from unskew.columns.keys import keys_of
 from unskew.columns.records import Records
-from unskew.columns.storage.buffer import Backlog
-from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.buffer import EventTimeBuffer
+from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators import catalogue
 from unskew.estimators.estimator import Parameters
-from unskew.estimators.registry import correct
+from unskew.estimators.registry import apply_corrections
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import COUNTED_AS
 from unskew.schemas.settings import Settings
@@ -31,32 +31,32 @@ SETTLED = 50_000  # events of one kind, after which the estimates move slowly
 
 
 def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
-    correct(lesson := Lesson.of(frames), parameters)
-    return labels_of(lesson)
+    apply_corrections(batch := TrainingBatch.of(frames), parameters)
+    return labels_of(batch)
 
 
-class Correct:
+class CorrectStage:
     """A tick is `receive`, then `take`, `label` and `hand_over`. `save` makes it last."""
 
-    def __init__(self, table: Store, settings: Settings, partition: int = 0) -> None:
+    def __init__(self, store: Store, settings: Settings, partition: int = 0) -> None:
         self._settings, self._partition = settings, partition
-        self._storage = Storage(table)
-        self.state = state = self._storage.state
+        self._saved = SavedState(store)
+        self.state = state = self._saved.state
         if (before := state.notes.setdefault("partitions", settings.partitions)) != settings.partitions:
             raise UnskewError(
                 f"the stored state deals users into {before} partitions, and the setting is {settings.partitions}: "
                 "put the setting back, or rebuild the state"
             )
         self.counts = state.notes["counts"] = Counter[str](state.notes.get("counts", {}))
-        self._clock = Clock(state.notes, settings)
-        self._gate = Gate(self._storage, settings, self.counts)
-        self._history = History(state, settings)
-        self._pending = Pending(table, state, settings)
-        self._waiting = {kind: Backlog(kind, table, state.notes) for kind in ("plays", "ratings", "playlists")}
+        self._tracker = WatermarkTracker(state.notes, settings)
+        self._gate = Gate(self._saved, settings, self.counts)
+        self._history = UserHistory(state, settings)
+        self._join = JoinStore(store, state, settings)
+        self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in ("plays", "ratings", "playlists")}
         self._durations = state.table("durations", settings.memory.items, math.inf)
-        self._outbox: list[Block] = []
+        self._for_learn: list[Block] = []
         self._reported: Counter[str] = Counter(self.counts)
-        self.learned: Learned = {}  # for a driver to keep up to date, if `learn` runs apart
+        self.learned: LearnedCounts = {}  # for a driver to keep up to date, if `learn` runs apart
 
     @property
     def sent(self) -> int:
@@ -71,25 +71,25 @@ class Correct:
 
     @property
     def has_work(self) -> bool:
-        horizon = self._clock.horizon()
-        waiting = any(len(backlog) and backlog.first <= horizon.take for backlog in self._waiting.values())
-        return waiting or self._pending.due(horizon)
+        watermarks = self._tracker.watermarks()
+        waiting = any(len(buffer) and buffer.first <= watermarks.take for buffer in self._waiting.values())
+        return waiting or self._join.due(watermarks)
 
     @property
     def holds_unsaved(self) -> bool:
         """Whether waiting rows are in memory, where they must not pile up."""
-        return any(backlog.holds_unsaved for backlog in self._pending.backlogs.values())
+        return any(buffer.holds_unsaved for buffer in self._join.buffers.values())
 
     def receive(self, *blocks: Block) -> None:
         """Each worker's `route` sends small blocks, so their events take the costly steps together."""
         for block in blocks:
             if block.kind == "progress":
-                self._clock.update(**block.note)
+                self._tracker.update(**block.metadata)
             elif block.kind == "end":
-                self._clock.end_at(**block.note)
+                self._tracker.end_at(**block.metadata)
             elif (events := self._gate.admit(block)) is not None:
                 if block.kind in ("impressions", "plays"):
-                    self._clock.moved()
+                    self._tracker.moved()
                 elif block.kind not in COUNTED_AS:
                     self._pass_on(block.kind, events)
         for kind in COUNTED_AS:
@@ -98,22 +98,22 @@ class Correct:
 
     def take(self, room: float = 1) -> Frames:
         """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
-        settings, horizon, frames = self._settings, self._clock.horizon(), {}
+        settings, watermarks, frames = self._settings, self._tracker.watermarks(), {}
         most = {kind: self._batch_size(name) for kind, name in COUNTED_AS.items()}
-        until = horizon.take
-        lists = self._pending.close(horizon, most["impressions"], room, self.counts, self._gate.without_erased)
+        until = watermarks.take
+        lists = self._join.close(watermarks, most["impressions"], room, self.counts, self._gate.without_erased)
         if lists is not None:
             frames["impressions"] = lists
-            if self._pending.due(horizon):  # the other kinds keep in step with the lists
+            if self._join.due(watermarks):  # the other kinds keep in step with the lists
                 until = min(until, lists["timestamp"][-1] + (settings.join_window_s + settings.grace_s) * 1000)
-        self._pending.forget(horizon)
+        self._join.forget(watermarks)
         for kind in ("playlists", "plays", "ratings"):
             waiting = self._waiting[kind]
             if (events := waiting.pop(until, waiting.fit(most[kind], room))) is not None:
                 frames[kind] = self._gate.without_erased(events)
             until = min(until, waiting.first - 1)
         frames = {kind: self._complete(kind, frame.drop("id")) for kind, frame in frames.items() if frame.height}
-        self._outbox += [Block(kind, frame) for kind, frame in frames.items()]
+        self._for_learn += [Block(kind, frame) for kind, frame in frames.items()]
         return frames
 
     def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
@@ -122,19 +122,19 @@ class Correct:
 
     def hand_over(self, unread: bool = False) -> list[Block]:
         """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
-        blocks, self._outbox = self._outbox, []
+        blocks, self._for_learn = self._for_learn, []
         notes = self.state.notes
-        behind = unread or self._clock.is_behind or self._pending.is_catching_up or self.has_work
+        behind = unread or self._tracker.is_behind or self._join.is_catching_up or self.has_work
         if blocks or self.counts != self._reported or (notes.get("behind") and not behind):
             self._reported, notes["behind"] = Counter(self.counts), behind
-            blocks.append(Block("report", note=self._report() | {"behind": behind}))
+            blocks.append(Block("report", metadata=self._report() | {"behind": behind}))
         return blocks
 
     def save(self) -> Changes:
         changes: Changes = {}
-        for backlog in (*self._waiting.values(), *self._pending.backlogs.values()):
-            changes |= backlog.save()
-        return changes | self._storage.save()
+        for buffer in (*self._waiting.values(), *self._join.buffers.values()):
+            changes |= buffer.save()
+        return changes | self._saved.save()
 
     def _learned_from_here(self, name: str) -> int:
         return self.learned.get(str(self._partition), {}).get(name, 0)
@@ -150,14 +150,14 @@ class Correct:
         if kind == "items":
             catalogue.enter(self._durations, events, fields=())
         if kind == "erasures" or self._partition == 0:
-            self._outbox.append(Block(kind, events))
+            self._for_learn.append(Block(kind, events))
 
     def _accept(self, kind: str, events: pl.DataFrame) -> None:
         if kind == "impressions":
-            self._pending.add_lists(events.drop("counts"))
+            self._join.add_lists(events.drop("counts"))
         elif kind == "plays":
             plays = self._described(events.drop("arrived"))
-            self._pending.add_plays(plays, events["arrived"].to_numpy().max() / 1000)
+            self._join.add_plays(plays, events["arrived"].to_numpy().max() / 1000)
             self._waiting[kind].push(plays)
         else:
             self._waiting[kind].push(events.drop("counts", "arrived"))
@@ -167,7 +167,7 @@ class Correct:
         strength = plays["action"].replace_strict(weights, default=0, return_dtype=pl.Float32)
         late = np.zeros(plays.height, bool)
         if "impression_id" in plays.columns:
-            late = self._pending.have_closed(*self._gate.repeats.lists(plays["impression_id"]))
+            late = self._join.have_closed(*self._gate.repeats.lists(plays["impression_id"]))
         return plays.with_columns(strength=strength, late=late)
 
     def _complete(self, kind: str, events: pl.DataFrame) -> pl.DataFrame:
@@ -197,7 +197,7 @@ class Correct:
         return self._history.with_own_playlist(plays.with_columns(late=late))
 
     def _report(self) -> dict[str, Any]:
-        sizes = self.state.tables | self._pending.backlogs | {f"waiting_{k}": b for k, b in self._waiting.items()}
+        sizes = self.state.tables | self._join.buffers | {f"waiting_{k}": b for k, b in self._waiting.items()}
         return {
             "partition": self._partition,
             "counts": dict(self.counts),

@@ -1,4 +1,4 @@
-"""Drives `correct`: from the events topic to labels, dead letters and lessons, exactly once."""
+"""Drives `correct`: from the events topic to labels, dead letters and training batches, exactly once."""
 
 import asyncio
 import contextlib
@@ -7,21 +7,21 @@ from functools import cached_property
 
 from faust.types import TP
 
-from unskew.agents.correct.stage import Correct
-from unskew.agents.stateful_task import Stateful
+from unskew.agents.correct.stage import CorrectStage
+from unskew.agents.stateful_task import StatefulTask
 from unskew.agents.task import GATHERED_BYTES, TICK_S
 from unskew.columns.storage.store import Store
 from unskew.streams.prefetch import BACKLOG_BYTES, HEARTBEAT_S, Fetch
-from unskew.streams.producer import Outbox
+from unskew.streams.producer import ProducerBatch
 
 TICKS_PER_S = 25  # of all of a worker's partitions, while they keep up
 
 
-class Correcting(Stateful[Correct]):
+class CorrectTask(StatefulTask[CorrectStage]):
     """Each partition has its own, so that one computes while another commits."""
 
-    stage, source = "correct", "events"
-    thread = ThreadPoolExecutor(1, stage)
+    name, source = "correct", "events"
+    thread = ThreadPoolExecutor(1, name)
     _turns = asyncio.Semaphore(2)  # for large ticks, each of which holds its outputs until they are committed
 
     @cached_property
@@ -33,39 +33,39 @@ class Correcting(Stateful[Correct]):
         return 8 * GATHERED_BYTES // max(8, self._partitions_here)
 
     def tick_s(self) -> float:
-        if self.feed.paused or self.feed.has_backlog:
+        if self.prefetch.paused or self.prefetch.has_backlog:
             return TICK_S
         return min(max(TICK_S, self._partitions_here / TICKS_PER_S), HEARTBEAT_S)
 
-    def load(self, table: Store) -> Correct:
-        return Correct(table, self.settings, self.tp.partition)
+    def load(self, store: Store) -> CorrectStage:
+        return CorrectStage(store, self.settings, self.tp.partition)
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
         self.advance(fetches)
         fetch = fetches.get(self.tp, Fetch([]))
-        async with self._turns if self.feed.paused or fetch.size > BACKLOG_BYTES else contextlib.nullcontext():
-            unread = bool(fetch.lag) or self.feed.has_backlog
-            if outbox := await self.compute(lambda: self._step(fetch, unread)):
-                await self.checkpoint.commit(outbox)
-        self.feed.paused = self.agent.has_work
-        if not self.feed.paused:
+        async with self._turns if self.prefetch.paused or fetch.size > BACKLOG_BYTES else contextlib.nullcontext():
+            unread = bool(fetch.lag) or self.prefetch.has_backlog
+            if outgoing := await self.compute(lambda: self._step(fetch, unread)):
+                await self.checkpoint.commit(outgoing)
+        self.prefetch.paused = self.stage.has_work
+        if not self.prefetch.paused:
             return 10 * HEARTBEAT_S
         return 0 if self._may_take() else TICK_S / 4
 
     def _may_take(self) -> bool:
-        self.agent.learned = self.context.follower.learned
-        return not self.agent.is_ahead
+        self.stage.learned = self.context.follower.learned
+        return not self.stage.is_ahead
 
-    def _step(self, fetch: Fetch, unread: bool) -> Outbox:
-        correct, checkpoint, blocks = self.agent, self.checkpoint, self.begin_step(fetch)
+    def _step(self, fetch: Fetch, unread: bool) -> ProducerBatch:
+        correct, checkpoint, blocks = self.stage, self.checkpoint, self.begin_step(fetch)
         correct.receive(*blocks)
-        frames, outbox = correct.take(self.context.health.room) if self._may_take() else {}, checkpoint.outbox()
+        frames, outgoing = correct.take(self.context.health.room) if self._may_take() else {}, checkpoint.outgoing()
         for records in correct.label(frames, self.context.follower.parameters):
-            outbox.add_records(records, self.tp.partition)
-        outbox.add_blocks("lessons", 0, correct.hand_over(unread))
+            outgoing.add_records(records, self.tp.partition)
+        outgoing.add_blocks("lessons", 0, correct.hand_over(unread))
         self.count(sum(map(len, frames.values())))
         # A tick that only moved the clock and has nothing to report needs no checkpoint: its blocks can be read again.
         news = any(block.kind != "progress" for block in blocks)
-        if outbox or news or correct.holds_unsaved or checkpoint.is_old:
-            checkpoint.prepare(outbox, correct.save(), self.positions[self.tp])
-        return outbox
+        if outgoing or news or correct.holds_unsaved or checkpoint.is_old:
+            checkpoint.prepare(outgoing, correct.save(), self.positions[self.tp])
+        return outgoing

@@ -10,10 +10,10 @@ from unskew.schemas.settings import Settings
 
 FEWEST_TIMES = 9
 
-History = dict[str, int]  # how far a backfill has got: the horizons `take` and `join`, and whether it is `complete`
+UserHistory = dict[str, int]  # how far a backfill has got: the horizons `take` and `join`, and whether it is `complete`
 
 
-class Horizon(NamedTuple):
+class Watermarks(NamedTuple):
     """The first two are event times in milliseconds, the others arrival times in seconds."""
 
     take: float  # every event up to here has arrived, as far as anyone can know
@@ -23,7 +23,7 @@ class Horizon(NamedTuple):
     final: bool = False  # `join` will go no further for now
 
 
-class Clock:
+class WatermarkTracker:
     """Follows the notes that `route` sends. A source that has not been heard from holds everything back."""
 
     def __init__(self, notes: dict[str, Any], settings: Settings) -> None:
@@ -32,7 +32,7 @@ class Clock:
         self._sources = {name: Progress(times=times) for name, times in self._notes["times"].items()}
         self._behind_since = 0.0
 
-    def update(self, kinds: dict[str, list[str]], progress: dict[str, Any], history: History | None = None) -> None:
+    def update(self, kinds: dict[str, list[str]], progress: dict[str, Any], history: UserHistory | None = None) -> None:
         """`kinds` names every source of the service with the kinds of event in it. `progress` is of some of them.
 
         A backfill sends `history` instead. One that starts over sets nothing back.
@@ -67,18 +67,18 @@ class Clock:
         backfilling = not self._notes.get("history", {"complete": True})["complete"]
         return backfilling or any(source.backlog and source.checked for source in self._sources.values())
 
-    def horizon(self) -> Horizon:
+    def watermarks(self) -> Watermarks:
         if (history := self._notes.get("history")) and not history["complete"]:
-            return Horizon(history["take"] - self._settings.grace_s * 1000, history["join"], math.inf, math.inf)
+            return Watermarks(history["take"] - self._settings.grace_s * 1000, history["join"], math.inf, math.inf)
         if not self._sources:
-            return Horizon(-math.inf, -math.inf, -math.inf, -math.inf)
+            return Watermarks(-math.inf, -math.inf, -math.inf, -math.inf)
         take = self._take_time()
         if not self._has_ended():
-            return Horizon(take, self._join_time(), *self._arrivals())
+            return Watermarks(take, self._join_time(), *self._arrivals())
         through = self._notes["end"]["through"]
         join = math.inf if through is None else max(self._join_time(), through + self._wait_s * 1000 + 1)
         checked = min(source.checked for source in self._carrying("impressions", "plays"))
-        return Horizon(take, join, math.inf, checked - self._wait_s, final=True)
+        return Watermarks(take, join, math.inf, checked - self._wait_s, final=True)
 
     def _has_ended(self) -> bool:
         positions = self._notes["end"]["positions"] if self._notes["end"] else {}

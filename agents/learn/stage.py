@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from unskew.agents.batch_sizes import Learned, batch_size
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.batch_sizes import LearnedCounts, batch_size
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block, stack
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.records import Records, encode, objects_of
-from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.catalogue import text_of
 from unskew.schemas.events import COUNTED_AS
 from unskew.schemas.settings import Settings
@@ -27,27 +27,27 @@ OUTCOMES = ("joined", "late", "organic", "unmatched", "repeated", "erased", "dea
 COUNTS = (*COUNTED_AS.values(), *OUTCOMES)
 
 
-class Learn:
+class LearnStage:
     """`receive` learns. What `publish` gives must be committed no later than the `save` that follows it."""
 
-    def __init__(self, table: Store, settings: Settings, generation: int = 0) -> None:
-        self._storage = Storage(table)
-        self.state = self._storage.state
+    def __init__(self, store: Store, settings: Settings, generation: int = 0) -> None:
+        self._saved = SavedState(store)
+        self.state = self._saved.state
         self.state.notes.setdefault("generation", generation)
         self._reports: dict[str, dict[str, Any]] = self.state.notes.setdefault("reports", {})
-        self.learner = Learner(self.state, settings)
-        self._tables = {"item": self.learner.items, "user": self.learner.users}
-        self.learner.items.pinned_by = "listed"
+        self.trainer = Trainer(self.state, settings)
+        self._tables = {"item": self.trainer.items, "user": self.trainer.users}
+        self.trainer.items.pinned_by = "listed"
         self._tombstones: list[Records] = []
         for prefix, rows in self._tables.items():
             rows.before_removal.append(partial(self._bury, prefix))
         self._published_biases: dict[str, bytes | None] = dict.fromkeys(self.state.notes.get("bias_keys", []))
-        self._outdated: Ints = self.learner.items.live()
+        self._outdated: Ints = self.trainer.items.live()
         self._learned_since = 0  # events, since the items were last listed as outdated
         self._outdated_at = 0
 
     @property
-    def learned(self) -> Learned:
+    def learned(self) -> LearnedCounts:
         """The counts of events so far, by the partition that sent them."""
         return {partition: report["counts"] for partition, report in self._reports.items()}
 
@@ -59,7 +59,7 @@ class Learn:
     @property
     def unpublished(self) -> int:
         """Records that the next checkpoint must publish."""
-        return int(np.count_nonzero(self.learner.users.changed)) + len(self._tombstones)
+        return int(np.count_nonzero(self.trainer.users.changed)) + len(self._tombstones)
 
     @property
     def owes_items(self) -> bool:
@@ -69,21 +69,21 @@ class Learn:
         gathered: dict[str, list[pl.DataFrame]] = defaultdict(list)
         for block in blocks:
             if block.kind == "report":
-                self._reports[str(block.note["partition"])] = block.note
+                self._reports[str(block.metadata["partition"])] = block.metadata
                 if any(self._is_a_batch(kind, frames) for kind, frames in gathered.items()):
                     self._learn(gathered)
             elif block.kind == "items":
-                self.learner.catalogue(block.frame)
+                self.trainer.catalogue(block.frame)
             elif block.kind == "erasures":
                 self._learn(gathered)
-                self._storage.erase(block.frame["user"].to_numpy())
+                self._saved.erase(block.frame["user"].to_numpy())
             else:
                 gathered[block.kind].append(block.frame)
         self._learn(gathered)
 
     def outdate_items(self) -> None:
         """Now and then has every item published again: its score and its P(v) move even while it is untouched."""
-        items = self.learner.items
+        items = self.trainer.items
         wait_s = len(items) / ITEMS_PER_S * (1 if self._learned_since >= len(items) / 10 else 20)
         if self._learned_since and not self.owes_items and self.state.now - self._outdated_at >= int(wait_s):
             self._outdated, self._learned_since, self._outdated_at = items.live(), 0, self.state.now
@@ -99,12 +99,12 @@ class Learn:
         first, then = (self._outdated, items) if hurried and len(items) > RECORDS_AT_ONCE else (items, self._outdated)
         queue = np.concatenate([first, np.setdiff1d(then, first, assume_unique=True)])
         most = 2 * RECORDS_AT_ONCE + (0 if hurried else len(items))  # more would hold up the next fresh scores
-        queue = queue[self.learner.items.keys[queue] > 0]
+        queue = queue[self.trainer.items.keys[queue] > 0]
         self._outdated = queue[most:]
         yield from self.scores(queue[:most], users)
 
         before = self._published_biases
-        self._published_biases = {bias.key: encode(bias) for bias in self.learner.biases}
+        self._published_biases = {bias.key: encode(bias) for bias in self.trainer.biases}
         self.state.notes["bias_keys"] = list(self._published_biases)
         changed = {key: value for key, value in self._published_biases.items() if value and before.get(key) != value}
         yield Records.encoded("biases", changed.keys(), changed.values())
@@ -112,10 +112,10 @@ class Learn:
 
     def scores(self, items: Ints, users: Ints) -> Iterator[Records]:
         """The model record, and then those of these rows."""
-        yield Records.encoded("scores", ["model"], [encode({"key": "model"} | self.learner.model_record())])
+        yield Records.encoded("scores", ["model"], [encode({"key": "model"} | self.trainer.model_record())])
         for prefix, rows, records in (
-            ("item", items, self.learner.item_records),
-            ("user", users, self.learner.user_records),
+            ("item", items, self.trainer.item_records),
+            ("user", users, self.trainer.user_records),
         ):
             for start in range(0, len(rows), RECORDS_AT_ONCE):
                 frame = records(rows[start : start + RECORDS_AT_ONCE])
@@ -137,10 +137,10 @@ class Learn:
         }
 
     def save(self) -> Changes:
-        return self._storage.save()
+        return self._saved.save()
 
-    def save_in_parts(self) -> Iterator[Changes]:
-        return self._storage.save_in_parts()
+    def save_in_chunks(self) -> Iterator[Changes]:
+        return self._saved.save_in_chunks()
 
     def _is_a_batch(self, kind: str, frames: list[pl.DataFrame]) -> bool:
         so_far = sum(counts.get(COUNTED_AS[kind], 0) for counts in self.learned.values())
@@ -149,13 +149,13 @@ class Learn:
     def _learn(self, gathered: dict[str, list[pl.DataFrame]]) -> None:
         if gathered:
             in_order = {kind: _in_order(stack(frames)) for kind, frames in gathered.items()}
-            self.learner.learn(Lesson.of(in_order))
-            self.learner.refresh()
+            self.trainer.learn(TrainingBatch.of(in_order))
+            self.trainer.refresh()
             self._learned_since += sum(map(len, in_order.values()))
             gathered.clear()
 
     def _bury(self, prefix: str, gone: Ints) -> None:
-        rows: Rows = self._tables[prefix]
+        rows: KeyedTable = self._tables[prefix]
         self._tombstones.append(Records("scores", f"{prefix}:" + text_of(rows, "id", gone), None))
 
 

@@ -1,4 +1,4 @@
-"""Drives `learn`: from the lessons topic to scores, biases and parameters.
+"""Drives `learn`: from training batches to scores, biases and parameters.
 
 It learns on every tick and checkpoints less often. After a crash it learns again from its last checkpoint.
 """
@@ -9,35 +9,35 @@ from concurrent.futures import ThreadPoolExecutor
 
 from faust.types import TP
 
-from unskew.agents.learn.stage import Learn
-from unskew.agents.stateful_task import Stateful
+from unskew.agents.learn.stage import LearnStage
+from unskew.agents.stateful_task import StatefulTask
 from unskew.agents.task import TICK_S
 from unskew.columns.records import encode
 from unskew.columns.storage.store import Changes, Store
 from unskew.streams.prefetch import HEARTBEAT_S, Fetch
-from unskew.streams.producer import Outbox
+from unskew.streams.producer import ProducerBatch
 
 PUBLISH_S = 1.0  # the least time between two records for one key
 RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
 LONGEST_WAIT_S = 15
-LULL_S = 2  # with no lesson, after which a backlog is taken to have stalled
+LULL_S = 2  # with no batch, after which a backlog is taken to have stalled
 MOST_UNPUBLISHED = 300_000  # users; their checkpoint must reach Kafka before its transaction times out
-PART_BYTES = 8 << 20
+CHUNK_BYTES = 8 << 20
 STATUS_S = 5
 
 
-class Learning(Stateful[Learn]):
-    stage, source = "learn", "lessons"
-    thread = ThreadPoolExecutor(1, stage)
+class LearnTask(StatefulTask[LearnStage]):
+    name, source = "learn", "lessons"
+    thread = ThreadPoolExecutor(1, name)
 
-    def load(self, table: Store) -> Learn:
-        return Learn(table, self.settings, generation=int(time.time() * 1000))
+    def load(self, store: Store) -> LearnStage:
+        return LearnStage(store, self.settings, generation=int(time.time() * 1000))
 
     async def open(self) -> dict[TP, int]:
         offsets = await super().open()
         self._unsaved, self._evidence_bytes = False, 0
-        self._lessons_at = self._status_at = 0.0
+        self._received_at = self._status_at = 0.0
         await self._announce()
         return offsets
 
@@ -45,14 +45,14 @@ class Learning(Stateful[Learn]):
         self.advance(fetches)
         fetch = fetches.get(self.tp, Fetch([]))
         if await self.compute(lambda: self._step(fetch)):
-            self._unsaved, self._lessons_at = True, time.monotonic()
+            self._unsaved, self._received_at = True, time.monotonic()
             await self._announce()
         hurried = self._is_hurried(fetch)
         if self._is_due(hurried):
             await self._publish(hurried)
         if time.monotonic() - self._status_at > STATUS_S:
             await self._announce()
-        return TICK_S if self._unsaved or self.agent.owes_items else HEARTBEAT_S
+        return TICK_S if self._unsaved or self.stage.owes_items else HEARTBEAT_S
 
     async def finish(self) -> None:
         if self._unsaved:
@@ -64,58 +64,58 @@ class Learning(Stateful[Learn]):
 
     def _step(self, fetch: Fetch) -> bool:
         """Returns whether anything came."""
-        self.agent.receive(blocks := self.begin_step(fetch))
-        self.agent.outdate_items()
+        self.stage.receive(blocks := self.begin_step(fetch))
+        self.stage.outdate_items()
         self.count(sum(block.frame.height for block in blocks))
         return bool(blocks)
 
     def _is_hurried(self, fetch: Fetch) -> bool:
         """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
-        coming = self.agent.expects_more and time.monotonic() - self._lessons_at < LULL_S
-        return coming or bool(fetch.lag) or self.feed.has_backlog
+        coming = self.stage.expects_more and time.monotonic() - self._received_at < LULL_S
+        return coming or bool(fetch.lag) or self.prefetch.has_backlog
 
     def _is_due(self, hurried: bool) -> bool:
-        waited, unpublished = time.monotonic() - self.checkpoint.saved_at, self.agent.unpublished
-        if not (self._unsaved or unpublished or self.agent.owes_items):
+        waited, unpublished = time.monotonic() - self.checkpoint.saved_at, self.stage.unpublished
+        if not (self._unsaved or unpublished or self.stage.owes_items):
             return self.checkpoint.is_old
         wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
         return unpublished > MOST_UNPUBLISHED or waited > min(wait, LONGEST_WAIT_S)
 
     async def _publish(self, hurried: bool) -> None:
-        parts = self._parts(hurried)
-        while (outbox := await self.compute(lambda: next(parts, None))) is not None:
-            await self.checkpoint.commit(outbox)
+        chunks = self._chunks(hurried)
+        while (outgoing := await self.compute(lambda: next(chunks, None))) is not None:
+            await self.checkpoint.commit(outgoing)
         self._unsaved = False
 
-    def _parts(self, hurried: bool) -> Iterator[Outbox]:
-        """The scores and then the table's changes, in parts that bound memory. Mostly there is just one."""
+    def _chunks(self, hurried: bool) -> Iterator[ProducerBatch]:
+        """The scores and then the table's changes, in chunks that bound memory. Mostly there is just one."""
         checkpoint = self.checkpoint
-        outbox, size = checkpoint.outbox(), 0
-        for records in self.agent.publish(hurried):
-            outbox.add_records(records, 0)
-            if (size := size + len(records.lines)) > PART_BYTES:
-                yield outbox
-                outbox, size = checkpoint.outbox(), 0
+        outgoing, size = checkpoint.outgoing(), 0
+        for records in self.stage.publish(hurried):
+            outgoing.add_records(records, 0)
+            if (size := size + len(records.lines)) > CHUNK_BYTES:
+                yield outgoing
+                outgoing, size = checkpoint.outgoing(), 0
         held: Changes = {}
         self._evidence_bytes = 0
-        for changes in self.agent.save_in_parts():
+        for changes in self.stage.save_in_chunks():
             self._evidence_bytes += size_of(changes, prefix=b"array/")
             held |= changes
-            if size_of(held) > PART_BYTES:
-                checkpoint.set_aside(outbox, held)
-                yield outbox
-                outbox, held = checkpoint.outbox(), {}
-        checkpoint.prepare(outbox, held, self.positions[self.tp])
-        yield outbox
+            if size_of(held) > CHUNK_BYTES:
+                checkpoint.set_aside(outgoing, held)
+                yield outgoing
+                outgoing, held = checkpoint.outgoing(), {}
+        checkpoint.prepare(outgoing, held, self.positions[self.tp])
+        yield outgoing
 
     async def _announce(self) -> None:
         """Tells every worker the parameters, and how far it may go. These need no transaction: the latest wins."""
-        learn, outbox = self.agent, self.context.outbox()
-        parameters = {"estimators": learn.learner.parameters, "learned": learn.learned}
+        learn, outgoing = self.stage, self.context.outgoing()
+        parameters = {"estimators": learn.trainer.parameters, "learned": learn.learned}
         status = learn.status() | {"published_at": int(time.time() * 1000)}
-        outbox.add("parameters", 0, [b"parameters", b"status"], [encode(parameters), encode(status)])
-        self.context.health.biases, self._status_at = learn.learner.biases, time.monotonic()
-        await outbox.send()
+        outgoing.add("parameters", 0, [b"parameters", b"status"], [encode(parameters), encode(status)])
+        self.context.health.biases, self._status_at = learn.trainer.biases, time.monotonic()
+        await outgoing.send()
 
 
 def size_of(changes: Changes, prefix: bytes = b"") -> int:

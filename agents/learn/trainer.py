@@ -1,4 +1,4 @@
-"""Runs the estimators and the model over lessons, and turns their state into records."""
+"""Runs the estimators and the model over training batches, and turns their state into records."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ import polars as pl
 from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.keyed_table import TEXT
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Lesson, Plays, Ratings
+from unskew.columns.training_batch import Events, Plays, Ratings, TrainingBatch
 from unskew.estimators import catalogue, countries
 from unskew.estimators.estimator import Estimator, Parameters
-from unskew.estimators.registry import ESTIMATORS, correct, mode_of
+from unskew.estimators.registry import ESTIMATORS, apply_corrections, mode_of
 from unskew.estimators.statistics.trust import trust_in
 from unskew.model import Model, Shifts
 from unskew.schemas.biases import Bias
@@ -20,7 +20,7 @@ from unskew.schemas.scores import VERSION
 from unskew.schemas.settings import Settings
 
 
-class Learner:
+class Trainer:
     """`state.notes["generation"]` names this state apart from any that a rebuild makes."""
 
     def __init__(self, state: State, settings: Settings) -> None:
@@ -41,16 +41,16 @@ class Learner:
         for estimator in self.estimators:
             estimator.catalogued(rows)
 
-    def learn(self, lesson: Lesson) -> None:
-        for events in lesson.parts():
+    def learn(self, batch: TrainingBatch) -> None:
+        for events in batch.all_events():
             self._place(events)
             if countries.COUNTRY in self.items.columns:
                 countries.locate_users(self.state, self.users, events)
             self.state.notes["time"] = max(self.state.notes.get("time", 0), int(events.time.max()))
-        trust_in(lesson, self.state)
-        self.model.learn(lesson, *self._correct(lesson))  # first, since it finds the scale of the ratings
+        trust_in(batch, self.state)
+        self.model.learn(batch, *self._correct(batch))  # first, since it finds the scale of the ratings
         for estimator in self.estimators:
-            estimator.observe(lesson)
+            estimator.observe(batch)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
@@ -81,16 +81,16 @@ class Learner:
             name: value for estimator in reversed(self.estimators) for name, value in estimator.model_fields().items()
         }
 
-    def _correct(self, lesson: Lesson) -> tuple[Shifts, Shifts]:
+    def _correct(self, batch: TrainingBatch) -> tuple[Shifts, Shifts]:
         """Applies the corrections one at a time, and returns how far each moved the labels of plays and of ratings."""
         shifts: tuple[Shifts, Shifts] = ({}, {})
-        kinds = ((lesson.plays, shifts[0]), (lesson.ratings, shifts[1]))
+        kinds = ((batch.plays, shifts[0]), (batch.ratings, shifts[1]))
         graded: list[tuple[Plays | Ratings, Shifts]] = [
             (events, moved) for events, moved in kinds if events is not None
         ]
         for name, parameters in self.parameters.items():
             before = [events.label.copy() for events, _ in graded]
-            correct(lesson, {name: parameters})
+            apply_corrections(batch, {name: parameters})
             for (events, moved), label in zip(graded, before, strict=True):
                 if np.any(events.corrections.get(name, False)):
                     moved[name] = events.label - label

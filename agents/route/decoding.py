@@ -13,7 +13,7 @@ from unskew.agents.route.identity import identify
 from unskew.agents.route.rejects import Reject, explain
 from unskew.agents.route.screening import PLAIN, TOO_DEEP, TOO_LARGE, screen
 from unskew.columns.arrays import Floats
-from unskew.columns.binary_array import Parts, Pieces, lines_of
+from unskew.columns.binary_array import Binaries, BinaryArray, lines_of
 from unskew.columns.fields import Columns
 from unskew.columns.keys import SEPARATOR
 from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event
@@ -24,12 +24,12 @@ CHUNK = 512  # events; so few stay in the processor's cache from parsing until t
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of early 1970
 
 
-def decode(kind: str, payloads: Pieces, latest_ms: float) -> tuple[pl.DataFrame, dict[int, Reject]]:
+def decode(kind: str, payloads: Binaries, latest_ms: float) -> tuple[pl.DataFrame, dict[int, Reject]]:
     """The valid events, with their place among `payloads` in the column `row`, and the others' rejects by place.
 
     An event may be dated no later than `latest_ms`.
     """
-    lines, columns, rejects = lines_of(Parts.of(payloads)), Columns(kind), dict[int, Reject]()
+    lines, columns, rejects = lines_of(BinaryArray.of(payloads)), Columns(kind), dict[int, Reject]()
     findings, by_chunk = screen(lines).tobytes(), [_milliseconds([])]
     for start in range(0, len(lines), CHUNK):
         chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
@@ -45,7 +45,7 @@ def decode(kind: str, payloads: Pieces, latest_ms: float) -> tuple[pl.DataFrame,
     return (identify(kind, frame) if frame.height else frame).with_columns(row=rows[plausible]), rejects
 
 
-def _all_at_once(kind: str, lines: Parts, findings: bytes) -> list[Event] | None:
+def _all_at_once(kind: str, lines: BinaryArray, findings: bytes) -> list[Event] | None:
     """No JSON value can span two lines that `screen` has passed, so if the count is right each holds just one."""
     if findings.count(PLAIN) < len(findings):
         return None
@@ -56,7 +56,9 @@ def _all_at_once(kind: str, lines: Parts, findings: bytes) -> list[Event] | None
     return events if len(events) == len(lines) else None
 
 
-def _one_by_one(kind: str, lines: Parts, findings: bytes, start: int, rejects: dict[int, Reject]) -> Iterator[Event]:
+def _one_by_one(
+    kind: str, lines: BinaryArray, findings: bytes, start: int, rejects: dict[int, Reject]
+) -> Iterator[Event]:
     """The valid events of a chunk that may hold others, whose rejects are added."""
     for row, (payload, finding) in enumerate(zip(lines, findings, strict=True), start):
         event = _checked(kind, payload or b"", finding)

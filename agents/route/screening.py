@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew.columns.arrays import Ints
-from unskew.columns.binary_array import Parts
+from unskew.columns.binary_array import BinaryArray
 from unskew.columns.loops import compiled
 from unskew.schemas.events import MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH
 
@@ -12,7 +12,7 @@ OPENING, CLOSING, QUOTE, BACKSLASH, SPACE, ZERO, NINE, LETTER_U = b'{}"\\ 09u'
 STRIDE = 16
 
 
-def screen(payloads: Parts) -> Ints:
+def screen(payloads: BinaryArray) -> Ints:
     """A finding for each. One that is SUSPECT is not in braces, or may hold a NUL or a number too long for an id."""
     return _screen(payloads.data, payloads.starts, payloads.sizes)
 

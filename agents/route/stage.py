@@ -18,7 +18,7 @@ from unskew.agents.route.mapping.adapting import adapt
 from unskew.agents.route.mapping.records import as_json
 from unskew.agents.route.rejects import Reject, dead_letter
 from unskew.columns.arrays import Ints, Keys
-from unskew.columns.binary_array import Parts, Pieces
+from unskew.columns.binary_array import Binaries, BinaryArray
 from unskew.columns.blocks import Block, Frames, stack
 from unskew.columns.keys import SEPARATOR, share_of
 from unskew.schemas.events import MAX_ID_LENGTH
@@ -30,7 +30,7 @@ FIRST = {"erasures": 0, "playlists": 1}  # these bear on the events that come wi
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputBatch:
     """Consecutive records of one source: a topic's partition, or a file with line numbers for offsets.
 
     `kind` is a kind of event, or the name of a mapping. The rows of a tabular file are in `table`, without payloads.
@@ -39,33 +39,33 @@ class Intake:
     kind: str
     source: dict[str, Any]
     offsets: Ints
-    payloads: Pieces
-    keys: Pieces | None = None
+    payloads: Binaries
+    keys: Binaries | None = None
     table: pl.DataFrame | None = None
 
 
-def read(intake: Intake, settings: Settings, now: float) -> Frames:
+def read(inputs: InputBatch, settings: Settings, now: float) -> Frames:
     """The events by kind, and under "dead" the dead letters, each in the order of its offset."""
-    return read_together([intake], settings, now)[0]
+    return read_together([inputs], settings, now)[0]
 
 
-def read_together(intakes: list[Intake], settings: Settings, now: float) -> list[Frames]:
+def read_together(input_batches: list[InputBatch], settings: Settings, now: float) -> list[Frames]:
     """The same for each of one topic's partitions. Decoding has a fixed cost, which they share."""
-    intake, latest_ms = _joined(intakes), (now + settings.max_ahead_s) * 1000
-    if intake.table is None and intake.kind not in settings.mapping:
-        events, rejects = decode(intake.kind, intake.payloads, latest_ms)
-        frames = {intake.kind: events}
+    inputs, latest_ms = _joined(input_batches), (now + settings.max_ahead_s) * 1000
+    if inputs.table is None and inputs.kind not in settings.mapping:
+        events, rejects = decode(inputs.kind, inputs.payloads, latest_ms)
+        frames = {inputs.kind: events}
     else:
-        records = [payload or b"" for payload in intake.payloads] if intake.table is None else intake.table
-        frames, rejects = adapt(intake.kind, records, settings, latest_ms)
+        records = [payload or b"" for payload in inputs.payloads] if inputs.table is None else inputs.table
+        frames, rejects = adapt(inputs.kind, records, settings, latest_ms)
     if list(frames) == ["items"]:
-        frames["items"] = _with_delistings(frames["items"], intake, rejects)
-    ends = np.cumsum([len(one.offsets) for one in intakes])
+        frames["items"] = _with_delistings(frames["items"], inputs, rejects)
+    ends = np.cumsum([len(one.offsets) for one in input_batches])
     if rejects:
-        frames["dead"] = _dead(intake, rejects, lambda row: intakes[np.searchsorted(ends, row, "right")].source)
-    results: list[Frames] = [{} for _ in intakes]
+        frames["dead"] = _dead(inputs, rejects, lambda row: input_batches[np.searchsorted(ends, row, "right")].source)
+    results: list[Frames] = [{} for _ in input_batches]
     for kind, frame in frames.items():
-        shares = _cut(_located(frame, intake), np.searchsorted(frame["row"].to_numpy(), ends)) if frame.height else []
+        shares = _cut(_located(frame, inputs), np.searchsorted(frame["row"].to_numpy(), ends)) if frame.height else []
         for result, share in zip(results, shares, strict=False):
             result |= {kind: share} if share.height else {}
     return results
@@ -120,12 +120,15 @@ def _cut(frame: pl.DataFrame, ends: Ints) -> list[pl.DataFrame]:
     return [frame.slice(start, end - start) for start, end in pairwise([0, *ends.tolist()])]
 
 
-def _joined(intakes: list[Intake]) -> Intake:
-    if len(intakes) == 1:
-        return intakes[0]
-    payloads, keys = [one.payloads for one in intakes], [one.keys or [None] * len(one.offsets) for one in intakes]
-    offsets = np.concatenate([one.offsets for one in intakes])
-    return Intake(intakes[0].kind, {}, offsets, Parts.joined(payloads), Parts.joined(keys))
+def _joined(input_batches: list[InputBatch]) -> InputBatch:
+    if len(input_batches) == 1:
+        return input_batches[0]
+    payloads, keys = (
+        [one.payloads for one in input_batches],
+        [one.keys or [None] * len(one.offsets) for one in input_batches],
+    )
+    offsets = np.concatenate([one.offsets for one in input_batches])
+    return InputBatch(input_batches[0].kind, {}, offsets, BinaryArray.joined(payloads), BinaryArray.joined(keys))
 
 
 def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
@@ -141,9 +144,9 @@ def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
     return named["id"].to_numpy(), named["owner"].to_numpy()
 
 
-def _with_delistings(entries: pl.DataFrame, intake: Intake, rejects: dict[int, Reject]) -> pl.DataFrame:
+def _with_delistings(entries: pl.DataFrame, inputs: InputBatch, rejects: dict[int, Reject]) -> pl.DataFrame:
     """A tombstone in the catalogue is no error: it takes the item with that key off the list."""
-    keys = {row: intake.keys[row] for row in rejects if intake.keys and intake.payloads[row] is None}
+    keys = {row: inputs.keys[row] for row in rejects if inputs.keys and inputs.payloads[row] is None}
     ids = {row: key.decode(errors="replace") for row, key in keys.items() if key and len(key) <= MAX_KEY_BYTES}
     ids = {row: item_id for row, item_id in ids.items() if SEPARATOR not in item_id}
     if not ids:
@@ -155,19 +158,19 @@ def _with_delistings(entries: pl.DataFrame, intake: Intake, rejects: dict[int, R
     )
 
 
-def _dead(intake: Intake, rejects: dict[int, Reject], source_of: Callable[[int], dict[str, Any]]) -> pl.DataFrame:
+def _dead(inputs: InputBatch, rejects: dict[int, Reject], source_of: Callable[[int], dict[str, Any]]) -> pl.DataFrame:
     rows = sorted(rejects)
-    payloads = [intake.payloads[row] for row in rows] if intake.table is None else as_json(intake.table[rows])
+    payloads = [inputs.payloads[row] for row in rows] if inputs.table is None else as_json(inputs.table[rows])
     letters = [
-        dead_letter(rejects[row], intake.kind, payload or b"", source_of(row), int(intake.offsets[row]))
+        dead_letter(rejects[row], inputs.kind, payload or b"", source_of(row), int(inputs.offsets[row]))
         for row, payload in zip(rows, payloads, strict=True)
     ]
     return pl.DataFrame({"row": rows, "cause": [rejects[row].cause for row in rows], "letter": letters})
 
 
-def _located(frame: pl.DataFrame, intake: Intake) -> pl.DataFrame:
+def _located(frame: pl.DataFrame, inputs: InputBatch) -> pl.DataFrame:
     rows = frame["row"].to_numpy()
-    frame = frame.drop("row").with_columns(offset=np.asarray(intake.offsets, np.int64)[rows])
-    if intake.keys and (keys := Parts.of(intake.keys).take(rows)).sizes.max() > 0:
+    frame = frame.drop("row").with_columns(offset=np.asarray(inputs.offsets, np.int64)[rows])
+    if inputs.keys and (keys := BinaryArray.of(inputs.keys).take(rows)).sizes.max() > 0:
         return frame.with_columns(key=keys.series(MAX_KEY_BYTES))
     return frame

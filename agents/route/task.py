@@ -8,13 +8,13 @@ import msgspec
 from faust.types import TP
 
 from unskew.agents.progress import Progress
-from unskew.agents.route.stage import Intake, read_together, route
-from unskew.agents.task import TICK_S, Runner
+from unskew.agents.route.stage import InputBatch, read_together, route
+from unskew.agents.task import TICK_S, Task
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block, Frames
 from unskew.schemas.mapping.topics import input_topics, source_of
 from unskew.streams.prefetch import HEARTBEAT_S, Fetch
-from unskew.streams.producer import Outbox
+from unskew.streams.producer import ProducerBatch
 from unskew.streams.topics import source_name
 
 TIMES = 31  # of each fetch's latest events, for the median
@@ -22,9 +22,9 @@ BURST_BYTES = 256 << 10  # more than live traffic brings in a tick
 BLIND_S = 10  # after this long with no word from the broker, a silence must be heard anew
 
 
-class Routing(Runner):
-    stage = "route"
-    thread = ThreadPoolExecutor(1, stage)
+class RouteTask(Task):
+    name = "route"
+    thread = ThreadPoolExecutor(1, name)
 
     def gathered_bytes(self) -> int:
         """It goes on fetching between ticks, so that each has the latest events. A backlog fills a batch as it is."""
@@ -41,11 +41,11 @@ class Routing(Runner):
             for name, kinds in self._inputs.items()
             for partition in range(topics[name].partitions)
         }
-        self._progress = {tp: Progress() for tp in self.feed.partitions}
-        self._ends: dict[TP, tuple[int, float]] = dict.fromkeys(self.feed.partitions, (0, 0))
-        committed = await self.context.app.consumer.committed(self.feed.partitions)
+        self._progress = {tp: Progress() for tp in self.prefetch.partitions}
+        self._ends: dict[TP, tuple[int, float]] = dict.fromkeys(self.prefetch.partitions, (0, 0))
+        committed = await self.context.app.consumer.committed(self.prefetch.partitions)
         valid = {tp: at.offset for tp, at in committed.items() if at.metadata == self.commit_note(tp)}
-        return {tp: valid.get(tp, 0) for tp in self.feed.partitions}
+        return {tp: valid.get(tp, 0) for tp in self.prefetch.partitions}
 
     def commit_note(self, tp: TP) -> str:
         """An offset holds only for these two topics, not for others that have since taken their names."""
@@ -53,12 +53,12 @@ class Routing(Runner):
         return f"{topics[tp.topic].id} {topics[self.settings.topic('events')].id}"
 
     async def tick(self, fetches: dict[TP, Fetch]) -> float:
-        outbox = await self.compute(lambda: self._routed(fetches))
-        await outbox.send()
+        outgoing = await self.compute(lambda: self._routed(fetches))
+        await outgoing.send()
         self.advance(fetches)
         return HEARTBEAT_S if all(fetch.lag == 0 for fetch in fetches.values()) else HEARTBEAT_S / 10
 
-    def _routed(self, fetches: dict[TP, Fetch]) -> Outbox:
+    def _routed(self, fetches: dict[TP, Fetch]) -> ProducerBatch:
         now = time.time()
         rising = [tp for tp, fetch in fetches.items() if _is_large(fetch) and not self._progress[tp].backlog]
         frames = self._read({tp: fetch for tp, fetch in fetches.items() if fetch.batches}, now)
@@ -66,16 +66,18 @@ class Routing(Runner):
         seen = [self._first_seen(tp, fetches[tp]) for tp, its in frames.items() if "impressions" in its]
         progress = {tp: self._progressed(tp, fetch, frames.get(tp, {})) for tp, fetch in fetches.items()}
         warning = self._warning({tp: frames.get(tp, {}) for tp in rising})
-        report, outbox = self._note_of(progress), self.context.outbox()
+        report, outgoing = self._note_of(progress), self.context.outgoing()
         for partition, blocks in enumerate(route(decoded, self.settings, now, max(seen, default=None))):
-            outbox.add_blocks("events", partition, [*warning, *blocks, report])
-        return outbox
+            outgoing.add_blocks("events", partition, [*warning, *blocks, report])
+        return outgoing
 
     def _read(self, fetches: dict[TP, Fetch], now: float) -> dict[TP, Frames]:
         frames: dict[TP, Frames] = {}
         for topic in self._inputs:
-            if intakes := {tp: self._intake(tp, fetch) for tp, fetch in fetches.items() if tp.topic == topic}:
-                frames |= zip(intakes, read_together(list(intakes.values()), self.settings, now), strict=True)
+            if input_batches := {tp: self._intake(tp, fetch) for tp, fetch in fetches.items() if tp.topic == topic}:
+                frames |= zip(
+                    input_batches, read_together(list(input_batches.values()), self.settings, now), strict=True
+                )
         return frames
 
     def _warning(self, rising: dict[TP, Frames]) -> list[Block]:
@@ -91,7 +93,7 @@ class Routing(Runner):
 
     def _note_of(self, progress: dict[TP, Progress]) -> Block:
         by_name = {source_name(*tp): msgspec.to_builtins(one) for tp, one in progress.items()}
-        return Block("progress", note={"kinds": self._kinds, "progress": by_name})
+        return Block("progress", metadata={"kinds": self._kinds, "progress": by_name})
 
     def _first_seen(self, tp: TP, fetch: Fetch) -> float:
         """A time by which the broker had these records. In a backlog, that is long before they are read."""
@@ -102,10 +104,10 @@ class Routing(Runner):
     def _source(self, tp: TP) -> dict[str, Any]:
         return {"topic": tp.topic, "partition": tp.partition, "id": self.context.topics[tp.topic].id}
 
-    def _intake(self, tp: TP, fetch: Fetch) -> Intake:
+    def _intake(self, tp: TP, fetch: Fetch) -> InputBatch:
         offsets, keys, values = fetch.take_records()
         self.count(len(offsets))
-        return Intake(source_of(tp.topic, self.settings), self._source(tp), offsets, values, keys)
+        return InputBatch(source_of(tp.topic, self.settings), self._source(tp), offsets, values, keys)
 
     def _progressed(self, tp: TP, fetch: Fetch, frames: Frames) -> Progress:
         """Only valid events move a source's time or break its silence, as does a transaction that is still open."""

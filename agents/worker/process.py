@@ -20,7 +20,7 @@ from unskew.agents.health import Health
 from unskew.agents.worker.logs import log_as_json
 from unskew.agents.worker.monitor import start_monitor
 from unskew.agents.worker.runtime import tune_interpreter
-from unskew.agents.worker.supervisor import Service
+from unskew.agents.worker.supervisor import Supervisor
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import BadRestore, Superseded
@@ -69,14 +69,14 @@ async def _serve(settings: Settings, topics: dict[str, Topic], folder: Path, hea
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    service = Service(settings, topics, folder, health)
-    service.start()
-    service.failure.add_done_callback(lambda _: stop.set())
+    supervisor = Supervisor(settings, topics, folder, health)
+    supervisor.start()
+    supervisor.failure.add_done_callback(lambda _: stop.set())
     await stop.wait()
-    if service.failure.done():
-        service.failure.result()
+    if supervisor.failure.done():
+        supervisor.failure.result()
     # Whatever is not committed in time is done again by the next owner.
-    await asyncio.wait([asyncio.ensure_future(service.stop())], timeout=DRAIN_S)
+    await asyncio.wait([asyncio.ensure_future(supervisor.stop())], timeout=DRAIN_S)
 
 
 def _free_folder(data_dir: Path) -> Path:

@@ -17,12 +17,12 @@ from kafka.errors import KafkaError
 from unskew.agents.app import declare_agents, tasks_for
 from unskew.agents.health import Health
 from unskew.agents.parameters import Follower
-from unskew.agents.task import Context, Runner
+from unskew.agents.task import Task, TaskContext
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import Superseded, open_db
 from unskew.streams.clients import Unreachable, admin_client
 from unskew.streams.patches.app import App
-from unskew.streams.prefetch import Feed, Poll
+from unskew.streams.prefetch import Poll, PrefetchBuffer
 from unskew.streams.producer import new_producer
 from unskew.streams.topics import Topic, describe
 
@@ -34,20 +34,20 @@ TOPIC_CHECK_S = 10
 STUCK_S = 120
 
 
-class Service:
+class Supervisor:
     def __init__(self, settings: Settings, topics: dict[str, Topic], folder: Path, health: Health) -> None:
-        self.feeds: list[Feed] = []
+        self.prefetches: list[PrefetchBuffer] = []
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._settings, self._topics, self._health = settings, topics, health
         self._stores = folder / "tables" / settings.name
-        self._runners: list[Runner] = []
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: list[Task] = []
+        self._running: set[asyncio.Task[None]] = set()
         self._opening: asyncio.Task[None] | None = None
         self._progress_at = time.monotonic()
         self._app = app = App(settings, folder, self)
         declare_agents(app, settings, self._dispatch)
         app.on_partitions_revoked.connect(self._revoked)
-        self._context = Context(settings, topics, app, new_producer(settings), Follower(settings, health), health)
+        self._context = TaskContext(settings, topics, app, new_producer(settings), Follower(settings, health), health)
 
     def start(self) -> None:
         self._spawn(self._start())
@@ -69,7 +69,7 @@ class Service:
 
     def beat(self, restoring: bool) -> None:
         self._health.beat = time.monotonic()
-        if restoring or self.feeds:
+        if restoring or self.prefetches:
             self._progress_at = self._health.beat
 
     async def take_over(self) -> None:
@@ -77,36 +77,34 @@ class Service:
         assigned = self._app.assignor.assigned_actives()
         if new := [tp for tp in assigned if tp.partition >= self._topics[tp.topic].partitions]:
             raise Superseded(f"{new[0].topic} has gained partitions")
-        self._runners = tasks_for(assigned, self._context)
-        await asyncio.gather(*(runner.take_over() for runner in self._runners))
+        self._tasks = tasks_for(assigned, self._context)
+        await asyncio.gather(*(task.take_over() for task in self._tasks))
 
     def restored(self) -> None:
-        self._opening = self._opening or self._spawn(self._open(self._runners))
+        self._opening = self._opening or self._spawn(self._open(self._tasks))
 
     def open_db(self, table: str, partition: int) -> rocksdict.Rdict:
         self._stores.mkdir(parents=True, exist_ok=True)
         return open_db(self._store_path(TP(self._settings.topic(f"{table}-table"), partition)))
 
-    async def _open(self, runners: list[Runner]) -> None:
+    async def _open(self, tasks: list[Task]) -> None:
         generation = self._app.consumer_generation_id
         await asyncio.to_thread(self._drop_stores, but=self._app.assignor.assigned_actives())
         try:
-            await self._seek(runners)
+            await self._seek(tasks)
         except Exception:
             if self._app.rebalancing or generation != self._app.consumer_generation_id:
                 return  # the next assignment opens them anew
             raise
-        self.feeds, self._health.ready = [runner.feed for runner in runners], True
+        self.prefetches, self._health.ready = [task.prefetch for task in tasks], True
         self._app.consumer.wake()
-        log.info(
-            "ready", extra={"partitions": Counter(runner.stage for runner in runners for _ in runner.feed.partitions)}
-        )
+        log.info("ready", extra={"partitions": Counter(task.name for task in tasks for _ in task.prefetch.partitions)})
 
-    async def _seek(self, runners: list[Runner]) -> None:
+    async def _seek(self, tasks: list[Task]) -> None:
         """For all of them at once, since each request to a broker waits behind a fetch."""
         wanted: dict[TP, int] = {}
         # Every one must have ended before a rebalance takes away their stores.
-        for opened in await asyncio.gather(*(runner.open() for runner in runners), return_exceptions=True):
+        for opened in await asyncio.gather(*(task.open() for task in tasks), return_exceptions=True):
             if isinstance(opened, BaseException):
                 raise opened
             wanted |= opened
@@ -114,14 +112,14 @@ class Service:
         for tp, offset in wanted.items():
             if 0 < offset < starts[tp]:
                 log.error("%s partition %d lost offsets %d to %d to retention", *tp, offset, starts[tp] - 1)
-        for runner in runners:
-            runner.positions = {tp: starts[tp] for tp in runner.feed.partitions}
+        for task in tasks:
+            task.positions = {tp: starts[tp] for tp in task.prefetch.partitions}
 
     def _dispatch(self, poll: Poll) -> None:
         """In a task of its own: Faust would restart an agent that raises, and go on without the batch."""
-        for runner in self._runners:
-            if runner.feed is poll.feed:
-                self._spawn(runner.run(poll))
+        for task in self._tasks:
+            if task.prefetch is poll.prefetch:
+                self._spawn(task.run(poll))
 
     async def _revoked(self, *_: Any, **__: Any) -> None:
         await self._close()
@@ -129,9 +127,9 @@ class Service:
     async def _close(self, finish: bool = False) -> None:
         if self._opening:
             await asyncio.wait([self._opening])
-        runners, self._runners, self.feeds, self._opening = self._runners, [], [], None
+        tasks, self._tasks, self.prefetches, self._opening = self._tasks, [], [], None
         self._health.ready, self._progress_at = False, time.monotonic()
-        await asyncio.gather(*(runner.close(finish) for runner in runners))
+        await asyncio.gather(*(task.close(finish) for task in tasks))
         self._health.lag.clear()
         self._health.table_bytes.clear()
 
@@ -143,10 +141,10 @@ class Service:
                 if not self.failure.done():
                     self.failure.set_exception(error)
 
-        task = asyncio.create_task(guarded())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        job = asyncio.create_task(guarded())
+        self._running.add(job)
+        job.add_done_callback(self._running.discard)
+        return job
 
     async def _watch_faust(self) -> None:
         while not self._app.crashed:

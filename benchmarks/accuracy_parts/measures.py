@@ -1,4 +1,4 @@
-"""Runs the learner over events, and measures what it predicts."""
+"""Runs the trainer over events, and measures what it predicts."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from public_data import Frames
 
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.keys import keys_of
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.evaluation.simulator.truth import Truth
-from unskew.offline.replay import lessons
+from unskew.offline.replay import training_batches
 from unskew.schemas.settings import Settings
 
 
@@ -21,35 +21,35 @@ def settings_with(**sections: Any) -> Settings:
     return msgspec.convert(sections, Settings)
 
 
-def taught(learner: Learner, frames: Frames) -> Iterator[Lesson]:
-    """Yields each lesson just before it is learnt."""
-    for batch in lessons(frames, learner.settings):
-        if "items" in batch:
-            learner.catalogue(batch["items"])
-        if (lesson := Lesson.of(batch)).parts():
-            yield lesson
-            learner.learn(lesson)
-            learner.refresh()
+def trained(trainer: Trainer, frames: Frames) -> Iterator[TrainingBatch]:
+    """Yields each batch just before it is learnt."""
+    for joined in training_batches(frames, trainer.settings):
+        if "items" in joined:
+            trainer.catalogue(joined["items"])
+        if (batch := TrainingBatch.of(joined)).all_events():
+            yield batch
+            trainer.learn(batch)
+            trainer.refresh()
 
 
-def rating_errors(frames: Frames, settings: Settings) -> tuple[Learner, np.ndarray]:
+def rating_errors(frames: Frames, settings: Settings) -> tuple[Trainer, np.ndarray]:
     """The error of the forecast made just before each rating."""
-    learner, ratings, forecasts = Learner(State(), settings), [], []
-    for lesson in taught(learner, frames):
-        ratings.append(lesson.ratings.raw)
-        forecasts.append(learner.model.rating.forecasts)
-    return learner, np.concatenate([*forecasts, learner.model.rating.forecasts]) - np.concatenate(ratings)
+    trainer, ratings, forecasts = Trainer(State(), settings), [], []
+    for batch in trained(trainer, frames):
+        ratings.append(batch.ratings.raw)
+        forecasts.append(trainer.model.rating.forecasts)
+    return trainer, np.concatenate([*forecasts, trainer.model.rating.forecasts]) - np.concatenate(ratings)
 
 
-def predicted(learner: Learner, pairs: pl.DataFrame) -> pl.DataFrame:
-    scores = learner.predict(keys_of(pairs["user_id"]), keys_of(pairs["item_id"]))
+def predicted(trainer: Trainer, pairs: pl.DataFrame) -> pl.DataFrame:
+    scores = trainer.predict(keys_of(pairs["user_id"]), keys_of(pairs["item_id"]))
     return pairs.with_columns(**{"predicted" if name == "rating" else name: values for name, values in scores.items()})
 
 
-def everything(learner: Learner, truth: Truth) -> dict[str, np.ndarray]:
+def everything(trainer: Trainer, truth: Truth) -> dict[str, np.ndarray]:
     """Each score as a matrix of the simulated users by the simulated items."""
     users, items = keys_of(truth.world.user_ids), keys_of(truth.world.item_ids)
-    scores = learner.predict(np.repeat(users, len(items)), np.tile(items, len(users)))
+    scores = trainer.predict(np.repeat(users, len(items)), np.tile(items, len(users)))
     return {name: values.reshape(len(users), -1) for name, values in scores.items()}
 
 
@@ -64,10 +64,10 @@ def ndcg(frame: pl.DataFrame, by: str, score: str, gain: pl.Expr, top: int) -> f
 
 def calibration_error(frames: Frames, settings: Settings) -> float:
     """Of each slot's chance of a click, predicted before its batch is learnt, in ten bins of equal width."""
-    learner, chances, clicks = Learner(State(), settings), [], []
-    for lesson in taught(learner, frames):
-        lists = lesson.lists
-        if lists is not None and "appeal" in (scores := learner.predict(lists.user[lists.list_of], lists.item)):
+    trainer, chances, clicks = Trainer(State(), settings), [], []
+    for batch in trained(trainer, frames):
+        lists = batch.lists
+        if lists is not None and "appeal" in (scores := trainer.predict(lists.user[lists.list_of], lists.item)):
             chances.append(scores["appeal"])
             clicks.append(lists)
     chance = np.concatenate(chances) * np.concatenate([lists.propensity for lists in clicks])

@@ -10,7 +10,7 @@ import public_data
 from estimates import Row
 
 from accuracy_parts.measures import calibration_error, ndcg, predicted, rating_errors, settings_with
-from unskew.offline.replay import learned
+from unskew.offline.replay import trainer_after
 
 FILMS = {"MovieLens": public_data.movielens, "MovieTweetings": public_data.movietweetings}
 
@@ -22,8 +22,8 @@ def films(data: Path, seeds: int, remembered) -> Iterator[Row]:
         for seed in range(seeds):
             held = np.random.default_rng(101 + seed).random(frames["ratings"].height) < 0.1
             train, test = frames["ratings"].filter(~held), frames["ratings"].filter(held)
-            learner, errors = rating_errors(frames | {"ratings": train}, settings_with())
-            ours.append((np.mean(errors**2), _squared_error(predicted(learner, test), "predicted")))
+            trainer, errors = rating_errors(frames | {"ratings": train}, settings_with())
+            ours.append((np.mean(errors**2), _squared_error(predicted(trainer, test), "predicted")))
             if remembered:
                 theirs.append(_peer_errors(train, test, remembered))
         for column, how in enumerate(("progressive", "on a random tenth")):
@@ -67,7 +67,7 @@ def clara2(data: Path) -> Row:
     urls = slots.group_by("context", "item_id", maintain_order=True).agg(
         pl.first("relevance"), production=-pl.mean("position"), click_rate=pl.mean("click")
     )
-    urls = predicted(learned(public_data.clara2(data), settings_with()), urls.with_columns(user_id=pl.lit("")))
+    urls = predicted(trainer_after(public_data.clara2(data), settings_with()), urls.with_columns(user_id=pl.lit("")))
     ours, raw, rate, production = (
         ndcg(urls, "context", column, 2 ** pl.col("relevance") - 1, 10)
         for column in ("score", "raw_score", "click_rate", "production")
@@ -88,7 +88,7 @@ def kuairand(data: Path) -> Iterator[Row]:
         frames["plays"].group_by("item_id").agg(pl.mean("is_like", "played_ms"), pl.max("duration_ms"), views=pl.len())
     )
     items = items.filter(pl.col("views") >= 20, pl.col("duration_ms") > 0).with_columns(user_id=pl.lit(""))
-    items = predicted(learned(frames, settings_with()), items)
+    items = predicted(trainer_after(frames, settings_with()), items)
     for name, target in (("duration_ms", "within ±0.1"), ("is_like", "above watch time's")):
         ours, raw = (items.select(pl.corr(c, name, method="spearman")).item() for c in ("satisfaction", "played_ms"))
         met = abs(ours) <= 0.1 if name == "duration_ms" else ours > raw
@@ -99,7 +99,7 @@ def coat(data: Path, seeds: int) -> Iterator[Row]:
     """Each seed is another order of the training ratings. A rating of 3 or more is relevant."""
     results = []
     for seed in range(seeds):
-        test = predicted(learned(public_data.coat(data, seed), settings_with()), public_data.coat_test(data))
+        test = predicted(trainer_after(public_data.coat(data, seed), settings_with()), public_data.coat_test(data))
         relevant = (pl.col("rating") >= 3).cast(float)
         results.append(
             [(_squared_error(test, c), ndcg(test, "user_id", c, relevant, 5)) for c in ("score", "raw_score")]

@@ -11,7 +11,7 @@ from estimates import LISTS_ONLY, Row
 from accuracy_parts.measures import everything, settings_with
 from unskew.evaluation.simulator import Scenario, simulate
 from unskew.evaluation.simulator.service import Logs
-from unskew.offline.replay import learned
+from unskew.offline.replay import trainer_after
 
 STANDARD = Scenario(**LISTS_ONLY)
 HARD_CASES = {
@@ -35,7 +35,7 @@ def runs(seeds: int, **knobs: object) -> Iterator[Logs]:
 
 def regrets(logs: Logs, signal: str = "appeal", **sections: object) -> list[float]:
     """Of `score` and of `raw_score`."""
-    scores = everything(learned(logs.frames, settings_with(**sections)), logs.truth)
+    scores = everything(trainer_after(logs.frames, settings_with(**sections)), logs.truth)
     return [logs.truth.regret(scores[name], signal=signal) for name in ("score", "raw_score")]
 
 
@@ -101,8 +101,8 @@ def plays_alone(seeds: int) -> Row:
 def clickbait(seeds: int) -> Iterator[Row]:
     left, raw, flags = [], [], []
     for logs in runs(seeds, clickbait=0.1, watch_time=True):
-        learner = learned(logs.frames, settings_with())
-        items = learner.item_records(learner.items.live()).with_columns(
+        trainer = trainer_after(logs.frames, settings_with())
+        items = trainer.item_records(trainer.items.live()).with_columns(
             bait=pl.col("item_id").is_in(logs.truth.clickbait)
         )
         left.append(items.top_k(30, by="score")["bait"].sum())

@@ -31,19 +31,19 @@ class Run:
     frame: pl.DataFrame | None = None
 
 
-class Backlog:
+class EventTimeBuffer:
     """A queue in the order of the column `by`. Ties go by `id`, so that arrival order changes nothing.
 
     A run's key describes it, and `notes` has how far the partly taken ones have been read.
     """
 
-    def __init__(self, name: str, table: Store, notes: dict[str, Any], by: str = "timestamp") -> None:
-        self._prefix, self._table, self._by = f"backlog/{name}/", table, by
+    def __init__(self, name: str, store: Store, notes: dict[str, Any], by: str = "timestamp") -> None:
+        self._prefix, self._store, self._by = f"backlog/{name}/", store, by
         self._notes = notes.setdefault("backlogs", {}).setdefault(name, {"number": 0, "taken": {}})
         self._deleted: list[bytes] = []
         self._pushed: list[tuple[pl.DataFrame, int]] = []
         self._in_order: list[Run] = []
-        for key in table.keys(self._prefix.encode()):
+        for key in store.keys(self._prefix.encode()):
             first, last, height, arrived, size = map(int, key.split()[1:])
             taken, first = self._notes["taken"].get(key.decode(), (0, first))
             self._runs.append(Run(first, last, height, arrived, size, taken, key))
@@ -160,7 +160,7 @@ class Backlog:
         )
 
     def _rest(self, run: Run) -> pl.DataFrame:
-        frame = run.frame if run.frame is not None else Block.unpack(stored(self._table, run.key or b"")).frame
+        frame = run.frame if run.frame is not None else Block.unpack(stored(self._store, run.key or b"")).frame
         return frame.slice(run.taken)
 
     def _delete(self, run: Run) -> None:

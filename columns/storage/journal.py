@@ -8,7 +8,7 @@ import polars as pl
 
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block
-from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keyed_table import TEXT, KeyedTable
 from unskew.columns.storage.store import Changes
 
 HOME = "block"  # the column that holds the number of the block with each row's latest copy
@@ -21,7 +21,7 @@ class Journal:
     When old copies pile up, the oldest blocks are deleted, and their rows that are still current are appended again.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: KeyedTable) -> None:
         self._rows = rows
         self._blocks: deque[tuple[int, int]] = deque()  # number and height, oldest first
         self._stored = 0

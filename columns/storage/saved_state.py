@@ -10,7 +10,7 @@ import orjson
 
 from unskew.columns.arrays import Keys
 from unskew.columns.blocks import FORMAT, MAX_BYTES, require_format
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 from unskew.columns.storage.journal import Journal
 from unskew.columns.storage.store import Changes, Store, stored
@@ -18,28 +18,28 @@ from unskew.columns.storage.store import Changes, Store, stored
 PURGE_DELAY_S = 3600
 
 
-class Storage:
+class SavedState:
     """The keys are `format`, `notes/<piece>`, `array/<name>/<piece>` and `rows/<name>/<number>`."""
 
-    def __init__(self, table: Store) -> None:
-        require_format(int(table.get(b"format") or FORMAT))
+    def __init__(self, store: Store) -> None:
+        require_format(int(store.get(b"format") or FORMAT))
         self.state = State()
         self._digests: dict[bytes, bytes] = {}
         self._journals: dict[str, Journal] = {}
-        for _, notes in self._load_whole(table, b"notes/"):
+        for _, notes in self._load_whole(store, b"notes/"):
             self.state.notes = orjson.loads(notes)
-        for name, array in self._load_whole(table, b"array/"):
+        for name, array in self._load_whole(store, b"array/"):
             self.state.arrays[name.removeprefix("array/")] = np.load(io.BytesIO(array), allow_pickle=False)
-        for prefix, keys in groupby(table.keys(b"rows/"), lambda key: key.rpartition(b"/")[0]):
+        for prefix, keys in groupby(store.keys(b"rows/"), lambda key: key.rpartition(b"/")[0]):
             name = prefix.decode().removeprefix("rows/")
-            self.state.tables[name] = Rows(name)
-            self._journal(self.state.tables[name]).load((key, stored(table, key)) for key in keys)
+            self.state.tables[name] = KeyedTable(name)
+            self._journal(self.state.tables[name]).load((key, stored(store, key)) for key in keys)
 
     def save(self) -> Changes:
         """What has changed since the last call. The caller must store it all, or drop this object."""
-        return {key: value for changes in self.save_in_parts() for key, value in changes.items()}
+        return {key: value for changes in self.save_in_chunks() for key, value in changes.items()}
 
-    def save_in_parts(self) -> Iterator[Changes]:
+    def save_in_chunks(self) -> Iterator[Changes]:
         """The same, a slice of a table at a time. No key comes twice, and the state must not change meanwhile."""
         purges = self.state.notes.get("purges", {})
         for name, rows in self.state.tables.items():
@@ -61,15 +61,15 @@ class Storage:
             purge = purges.setdefault(name, {"at": self.state.now + PURGE_DELAY_S, "through": 0})
             purge["next"] = self._journal(self.state.tables[name]).latest
 
-    def _journal(self, rows: Rows) -> Journal:
+    def _journal(self, rows: KeyedTable) -> Journal:
         if rows.name not in self._journals:
             self._journals[rows.name] = Journal(rows)
         return self._journals[rows.name]
 
-    def _load_whole(self, table: Store, prefix: bytes) -> Iterator[tuple[str, bytes]]:
+    def _load_whole(self, store: Store, prefix: bytes) -> Iterator[tuple[str, bytes]]:
         pieces: dict[str, list[bytes]] = {}
-        for key in table.keys(prefix):
-            piece = stored(table, key)
+        for key in store.keys(prefix):
+            piece = stored(store, key)
             self._digests[key] = hashlib.sha256(piece).digest()
             pieces.setdefault(key.decode().rpartition("/")[0], []).append(piece)
         return ((name, b"".join(parts)) for name, parts in pieces.items())

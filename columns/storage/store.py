@@ -15,9 +15,9 @@ class Store(Protocol):
         """In order."""
 
 
-def stored(table: Store, key: bytes) -> bytes:
-    if (value := table.get(key)) is None:
-        raise LookupError(f"the table has lost the key {key!r}")
+def stored(store: Store, key: bytes) -> bytes:
+    if (value := store.get(key)) is None:
+        raise LookupError(f"the store has lost the key {key!r}")
     return value
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from unskew.columns.arrays import Flags, Ints
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Ratings
+from unskew.columns.training_batch import Ratings, TrainingBatch
 from unskew.estimators.anchoring import pull, susceptibility
 from unskew.estimators.anchoring.pairs import PairTable
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
@@ -32,8 +32,8 @@ class Anchoring(Estimator):
         self._pull = Evidence(state, "anchoring.pull", (pull.GAPS, 4), half_life, LEAST)
         self._table = PairTable(state)
 
-    def observe(self, lesson: Lesson) -> None:
-        if (ratings := lesson.ratings) is None or (scale := scale_in(self.state)) is None:
+    def observe(self, batch: TrainingBatch) -> None:
+        if (ratings := batch.ratings) is None or (scale := scale_in(self.state)) is None:
             return
         sound, level, previous = scale.holds(ratings.raw), scale.levels(ratings), ratings.numbers("previous_rating")
         anchored = _anchored(ratings, scale)
@@ -79,8 +79,8 @@ class Anchoring(Estimator):
         return [pl.Series("anchoring", np.clip(notes["pull"] + own, -1, 1).round(3))]
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
-        if (ratings := lesson.ratings) is None:
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
+        if (ratings := batch.ratings) is None:
             return
         scale = Scale(**parameters["scale"])
         pulls = np.array(parameters["pulls"])[pull.band_of(ratings.numbers("gap_ms"))]

@@ -3,20 +3,20 @@
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 
 COLUMN = "anchoring.sums"  # the user's PAIRS, EFFECT and LEVERAGE
 SAMPLE = 5000
 FEW = 10  # pairs of a user, and users who have them
 
 
-def add(users: Rows, rows: Ints, terms: list[Floats]) -> None:
+def add(users: KeyedTable, rows: Ints, terms: list[Floats]) -> None:
     sums = users.column(COLUMN, width=3)
     for column in range(3):
         np.add.at(sums[:, column], rows, terms[column].astype(np.float32))
 
 
-def population(users: Rows) -> dict[str, float] | None:
+def population(users: KeyedTable) -> dict[str, float] | None:
     """The variance of users' pulls, and the noise in one pair's evidence of it, by the method of moments."""
     sums = users.column(COLUMN, width=3)[: users.end : 1 + users.end // SAMPLE]
     pairs, effect, leverage = sums[sums[:, 0] >= FEW].T.astype(np.float64)
@@ -29,7 +29,7 @@ def population(users: Rows) -> dict[str, float] | None:
     return {"mean": float(mean), "unit": float(unit), "variance": float(variance), "noise": float(noise)}
 
 
-def departures(users: Rows, rows: Ints, mean: float, unit: float, variance: float, noise: float) -> Floats:
+def departures(users: KeyedTable, rows: Ints, mean: float, unit: float, variance: float, noise: float) -> Floats:
     """How far each user's pull is likely to be above the population's."""
     pairs, effect, leverage = users.column(COLUMN, width=3)[rows].T.astype(np.float64)
     shrunk: Floats = variance * (effect - mean * leverage) / unit / (noise + variance * pairs)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 from unskew.columns.training_batch import Lists
 
@@ -12,7 +12,7 @@ MOST_CLICKS = 4096  # past this an item's counts are halved, so that they follow
 
 
 class ClickRates:
-    def __init__(self, state: State, items: Rows, owner: str) -> None:
+    def __init__(self, state: State, items: KeyedTable, owner: str) -> None:
         self._items, self._owner = items, owner
         self._totals = state.array(f"{owner}.totals", (2,))
         self._clicks, self._exposure = items.column(f"{owner}.clicks"), items.column(f"{owner}.exposure")

@@ -7,7 +7,7 @@ whatever the ranker knew, so among clicks, Σ surprise / Σ surprise² is the sl
 import numpy as np
 
 from unskew.columns.arrays import Floats
-from unskew.columns.training_batch import Lesson, Lists
+from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.effects.click_rates import ClickRates
 from unskew.estimators.effects.effect import Effect, add, plain
 from unskew.estimators.estimator import Estimate
@@ -21,8 +21,8 @@ class Contrast(Effect):
     status = "randomized"
     advice = "Shuffle three or more slots in a share of the lists, and log `shuffled` with them and their plays."
 
-    def observe(self, lesson: Lesson) -> None:
-        lists = lesson.lists
+    def observe(self, batch: TrainingBatch) -> None:
+        lists = batch.lists
         if lists is None or not (lists.has("shuffled") or self.begun("totals")):
             return
         rates = ClickRates(self.state, self.items, self.name)

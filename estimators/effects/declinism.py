@@ -5,7 +5,7 @@ import polars as pl
 
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.catalogue import text_of
 from unskew.estimators.effects.effect import Effect, add, counted, plain
 from unskew.estimators.estimator import Estimate
@@ -42,8 +42,8 @@ class Declinism(Effect):
             self.items.column("declinism.known", bool)[rows] = values.is_not_null()
             self.items.column("declinism.value")[rows] = values.fill_null(0)
 
-    def observe(self, lesson: Lesson) -> None:
-        plays = lesson.plays
+    def observe(self, batch: TrainingBatch) -> None:
+        plays = batch.plays
         if plays is None or "declinism.known" not in self.items.columns:
             return
         at = np.flatnonzero(self.items.column("declinism.known", bool)[plays.item_row] & counted(plays))

@@ -22,12 +22,12 @@ class Effect(Estimator):
     status: ClassVar[Status]
     advice: ClassVar[str]
 
-    def evidence(self, shape: tuple[int, ...], part: str = "sums") -> Evidence:
+    def evidence(self, shape: tuple[int, ...], name: str = "sums") -> Evidence:
         half_life_days = getattr(self.settings.effects, self.name).half_life_days
-        return Evidence(self.state, f"{self.name}.{part}", shape, half_life_days, LEAST)
+        return Evidence(self.state, f"{self.name}.{name}", shape, half_life_days, LEAST)
 
-    def begun(self, part: str = "sums") -> bool:
-        return f"{self.name}.{part}" in self.state.arrays
+    def begun(self, name: str = "sums") -> bool:
+        return f"{self.name}.{name}" in self.state.arrays
 
     def unidentified(self, scope: str = "all", observations: int = 0) -> Estimate:
         return Estimate([Bias(self.name, scope, "unidentified", observations=observations, advice=self.advice)])

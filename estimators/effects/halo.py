@@ -7,7 +7,7 @@ none does, makes the two sums equal but for the halo (the Mantel–Haenszel rate
 import numpy as np
 
 from unskew.columns.arrays import Flags, Floats, Ints
-from unskew.columns.training_batch import Lesson, Lists
+from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.catalogue import names_of
 from unskew.estimators.effects.click_rates import ClickRates
 from unskew.estimators.effects.effect import Effect, add
@@ -26,8 +26,8 @@ class Halo(Effect):
         "Some of those items must stand out: by their click rate, or by the flag in effects.halo.flag if it is set."
     )
 
-    def observe(self, lesson: Lesson) -> None:
-        lists = lesson.lists
+    def observe(self, batch: TrainingBatch) -> None:
+        lists = batch.lists
         if lists is None:
             return
         if lists.has("shuffled") and len((slots := ShuffledSlots.of(lists)).entry):

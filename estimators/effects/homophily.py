@@ -6,7 +6,7 @@ An event whose user or item has no known country is left out, never counted as f
 import numpy as np
 
 from unskew.columns.arrays import Flags, Floats, Ints
-from unskew.columns.training_batch import Events, Lesson, Lists, Plays
+from unskew.columns.training_batch import Events, Lists, Plays, TrainingBatch
 from unskew.estimators.countries import COUNTRY, HOME, countries_in
 from unskew.estimators.effects.effect import Effect, counted, plain, sufficient
 from unskew.estimators.estimator import Estimate
@@ -23,10 +23,10 @@ class Homophily(Effect):
     status = "observational"
     advice = "Log `user_country` with impressions or plays, for users of at least two countries, and items' `country`."
 
-    def observe(self, lesson: Lesson) -> None:
-        if (lists := lesson.lists) is not None and lists.has(HOME):
+    def observe(self, batch: TrainingBatch) -> None:
+        if (lists := batch.lists) is not None and lists.has(HOME):
             self._count_lists(lists, *self._countries_of(lists))
-        if (plays := lesson.plays) is not None and plays.has(HOME):
+        if (plays := batch.plays) is not None and plays.has(HOME):
             self._count_plays(plays, *self._countries_of(plays))
 
     def estimate(self) -> Estimate:
@@ -48,8 +48,8 @@ class Homophily(Effect):
         known = (home > 0) & (origin > 0) & counted(plays)
         self._add("plays", plays, known, [(home, known), (home, home == origin), (origin, known)])
 
-    def _add(self, part: str, events: Events, known: Flags, terms: list[tuple[Ints, np.ndarray]]) -> None:
-        evidence = self._by_country(part)
+    def _add(self, sums_name: str, events: Events, known: Flags, terms: list[tuple[Ints, np.ndarray]]) -> None:
+        evidence = self._by_country(sums_name)
         weight, sums = events.trust * known, evidence.sums
         weight[known] *= evidence.fade(events.time[known])
         first_cell = group_of(events.user) * sums.shape[1]
@@ -58,11 +58,11 @@ class Homophily(Effect):
             added[:, 0] = added.sum(axis=1)
             sums[:, :, column] += added
 
-    def _by_country(self, part: str) -> Evidence:
+    def _by_country(self, sums_name: str) -> Evidence:
         rows = len(countries_in(self.state)) + 1
-        evidence = self.evidence((rows, 3), part)
+        evidence = self.evidence((rows, 3), sums_name)
         if missing := rows - evidence.sums.shape[1]:
-            self.state.arrays[f"{self.name}.{part}"] = np.pad(evidence.sums, ((0, 0), (0, missing), (0, 0)))
+            self.state.arrays[f"{self.name}.{sums_name}"] = np.pad(evidence.sums, ((0, 0), (0, missing), (0, 0)))
         return evidence
 
     def _each_country(self) -> list[Bias]:

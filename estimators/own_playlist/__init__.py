@@ -7,7 +7,7 @@ import numpy as np
 from unskew.columns.arrays import Flags, Floats, Ints
 from unskew.columns.keys import share_of
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Plays
+from unskew.columns.training_batch import Plays, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.own_playlist.same_pair import LEAST, SamePair
 from unskew.estimators.statistics.evidence import Evidence, group_of, support
@@ -45,10 +45,10 @@ class OwnPlaylist(Estimator):
         self._sampled = SamePair(state, "own_playlist.sampled", SAMPLED_PAIRS, settings.memory, half_life)
         self._sources = Evidence(state, "own_playlist.sources", (2, 3), half_life, LEAST)
 
-    def observe(self, lesson: Lesson) -> None:
-        if (edits := lesson.edits) is not None:
+    def observe(self, batch: TrainingBatch) -> None:
+        if (edits := batch.edits) is not None:
             self._added.follow(edits, np.flatnonzero(additions(edits) & (edits.trust > 0)))
-        if (plays := lesson.plays) is None:
+        if (plays := batch.plays) is None:
             return
         own, label = _own(plays), plays.numbers(UNLIFTED) if self.name in plays.corrections else plays.label
         usable = ~np.isnan(label) & (plays.trust > 0)
@@ -98,8 +98,8 @@ class OwnPlaylist(Estimator):
         return {name: round(float(value), 4) if np.isfinite(value) else None for name, value in details.items()}
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
-        if (plays := lesson.plays) is not None and (own := _own(plays) & ~np.isnan(plays.label)).any():
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
+        if (plays := batch.plays) is not None and (own := _own(plays) & ~np.isnan(plays.label)).any():
             # Clipping cannot be undone, and the estimator must see the label as it was.
             plays.frame = plays.frame.with_columns(**{UNLIFTED: plays.label})
             plays.label = np.where(own, np.clip(plays.label - parameters["lift"], 0, 1), plays.label)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.keys import keys_of
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Lists
+from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.position import click_model, ends
 from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES
@@ -40,8 +40,8 @@ class Position(Estimator):
         surfaces: dict[str, dict[str, Any]] = self.state.notes.setdefault(self.name, {})
         return surfaces
 
-    def observe(self, lesson: Lesson) -> None:
-        if (lists := lesson.lists) is None:
+    def observe(self, batch: TrainingBatch) -> None:
+        if (lists := batch.lists) is None:
             return
         names, surface_of = lists.surfaces
         usable = (lists.trust > 0) & ~lists.frame["plays_missing"].to_numpy()
@@ -117,8 +117,8 @@ class Position(Estimator):
         return Estimate(biases, {"curves": curves} if curves else None)
 
     @staticmethod
-    def correct(lesson: Lesson, parameters: Parameters) -> None:
-        if (lists := lesson.lists) is None:
+    def correct(batch: TrainingBatch, parameters: Parameters) -> None:
+        if (lists := batch.lists) is None:
             return
         names, surface_of = lists.surfaces
         corrected = np.array([name in parameters["curves"] for name in names])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unskew.columns.arrays import Flags, Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.loops import compiled
 from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import CELL_OF
@@ -22,7 +22,7 @@ ENOUGH_SHUFFLED_CLICKS = 500
 
 
 def tally(
-    sums: Floats, detail: Floats, rates: Floats, items: Rows, lists: Lists,
+    sums: Floats, detail: Floats, rates: Floats, items: KeyedTable, lists: Lists,
     which: Ints, group: Ints, weight: Floats, shuffled: Flags,
 ) -> None:  # fmt: skip
     """Adds these lists to `sums` (group, cell, clicks or expected) and `detail` (shuffled, clicks above, cell, sum).

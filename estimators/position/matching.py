@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints, Keys
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.loops import compiled
 from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import CELL_OF, slots_of
@@ -31,7 +31,7 @@ class Compared:
     moves: Floats
 
 
-def compare(table: Rows, rows: Ints, lists: Lists, shown: Showings, ranker: Keys, surface: Surface) -> Compared:
+def compare(table: KeyedTable, rows: Ints, lists: Lists, shown: Showings, ranker: Keys, surface: Surface) -> Compared:
     wins, moves = np.zeros((2, GROUPS, surface.cells, surface.cells)), np.zeros((GROUPS, 2))
     cell = CELL_OF[slots_of(lists, shown.entry, shown.list)]
     place = cell + TAG * (ranker[shown.list] >> np.uint64(56)).astype(np.int16)

@@ -7,7 +7,7 @@ import polars as pl
 
 from unskew.columns.arrays import Flags, Ints
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Lesson
+from unskew.columns.training_batch import Events, TrainingBatch
 from unskew.estimators.catalogue import names_of, note
 from unskew.estimators.countries import COUNTRY, countries_in
 from unskew.estimators.estimator import Estimator
@@ -38,14 +38,14 @@ class Profiles(Estimator):
         self._mix.catalogued(rows)
         note(self.items, DELISTED, rows, ~self.items.column("listed", bool)[rows])
 
-    def observe(self, lesson: Lesson) -> None:
+    def observe(self, batch: TrainingBatch) -> None:
         if self._mix.is_wanted or COUNTRY in self.items.columns:
-            users, items = _in_order(_interactions(lesson))
+            users, items = _in_order(_interactions(batch))
             self._mix.observe(users, items)
             self._observe_countries(users, items)
         if FLAGGED in self.items.columns:
-            self._observe_exposure(lesson)
-        self._observe_playlists(lesson)
+            self._observe_exposure(batch)
+        self._observe_playlists(batch)
 
     def item_fields(self, rows: Ints) -> list[pl.Series]:
         columns = self.items.columns
@@ -78,23 +78,23 @@ class Profiles(Estimator):
             known = (home > 0) & (origin > 0)
             self._domestic.observe(users, known & (home == origin), known)
 
-    def _observe_exposure(self, lesson: Lesson) -> None:
+    def _observe_exposure(self, batch: TrainingBatch) -> None:
         """A user is exposed to the slots that came into view, and to what they played or rated outside any list."""
         flagged = self.items.columns[FLAGGED]
-        if (lists := lesson.lists) is not None:
+        if (lists := batch.lists) is not None:
             hits, seen = flagged[lists.item_row], np.minimum(lists.numbers("seen_slots", np.inf), lists.lengths)
             if lists.has("seen_slots"):
                 hits &= np.arange(len(hits)) < np.repeat(lists.starts[:-1] + seen, lists.lengths)
             self._exposure.observe(lists.user_row, np.add.reduceat(hits, lists.starts[:-1], dtype=np.int32), seen)
-        unlisted = [(events, ~given(events, "impression_id") & which) for events, which in _interactions(lesson)]
+        unlisted = [(events, ~given(events, "impression_id") & which) for events, which in _interactions(batch)]
         users, items = _in_order(unlisted)
         self._exposure.observe(users, flagged[items], np.ones(len(users)))
 
-    def _observe_playlists(self, lesson: Lesson) -> None:
+    def _observe_playlists(self, batch: TrainingBatch) -> None:
         parts = []
-        if (edits := lesson.edits) is not None:
+        if (edits := batch.edits) is not None:
             parts.append((edits.time, edits.user_row, edits.item, additions(edits)))
-        if (plays := lesson.plays) is not None and (own := plays.frame["own_playlist"].to_numpy()).any():
+        if (plays := batch.plays) is not None and (own := plays.frame["own_playlist"].to_numpy()).any():
             own = own & (plays.numbers("strength") > 0)
             parts.append((plays.time[own], plays.user_row[own], plays.item[own], own[own]))
         if parts:
@@ -103,8 +103,8 @@ class Profiles(Estimator):
             self._playlist.observe(*(column[order] for column in columns))
 
 
-def _interactions(lesson: Lesson) -> Chosen:
-    return [(events, weight > 0) for events, weight in interactions(lesson)]
+def _interactions(batch: TrainingBatch) -> Chosen:
+    return [(events, weight > 0) for events, weight in interactions(batch)]
 
 
 def _in_order(chosen: Chosen) -> tuple[Ints, Ints]:

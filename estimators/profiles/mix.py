@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keyed_table import TEXT, KeyedTable
 from unskew.columns.keys import keys_of
 from unskew.columns.loops import inlined, tight_loop
 from unskew.columns.state import State
@@ -21,7 +21,7 @@ COUNT, LATELY, USUALLY = range(3)
 class Mix:
     """A user keeps their PER_USER largest categories. A newcomer takes the place of the smallest."""
 
-    def __init__(self, state: State, users: Rows, items: Rows) -> None:
+    def __init__(self, state: State, users: KeyedTable, items: KeyedTable) -> None:
         self._state, self._users, self._items = state, users, items
 
     @property
@@ -65,7 +65,7 @@ class Mix:
         column = self._users.column
         return column(CODES, np.uint16, PER_USER), column(SHARES, np.uint16, PER_USER), column(HISTORY, width=3)
 
-    def _table(self) -> Rows:
+    def _table(self) -> KeyedTable:
         return self._state.table(CODES, WHOLE, np.inf)
 
     def _codes(self, names: pl.Series) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Flags, Ints, Keys
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.loops import compiled
 from unskew.estimators.catalogue import text_of
 from unskew.estimators.profiles.mix import first_of
@@ -17,8 +17,8 @@ TRACKS = 5
 
 @dataclass(frozen=True)
 class Playlist:
-    users: Rows
-    items: Rows
+    users: KeyedTable
+    items: KeyedTable
 
     def observe(self, users: Ints, tracks: Keys, kept: Flags) -> None:
         """A track that is not `kept` was removed from a playlist."""

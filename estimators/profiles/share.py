@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.loops import compiled
 
 
@@ -14,7 +14,7 @@ from unskew.columns.loops import compiled
 class Share:
     """It remembers about `memory` items, and is taken over at least `least`, so that one list cannot make it high."""
 
-    users: Rows
+    users: KeyedTable
     column: str
     memory: float
     least: float

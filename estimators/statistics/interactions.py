@@ -3,17 +3,17 @@
 import numpy as np
 
 from unskew.columns.arrays import Flags, Floats
-from unskew.columns.training_batch import Events, Lesson, Plays
+from unskew.columns.training_batch import Events, Plays, TrainingBatch
 
 
-def interactions(lesson: Lesson, rating: float = 1, addition: float = 1) -> list[tuple[Events, Floats]]:
+def interactions(batch: TrainingBatch, rating: float = 1, addition: float = 1) -> list[tuple[Events, Floats]]:
     """The plays, ratings and playlist edits, with the weight of each. It is 0 for a skip or a removal."""
     weighed: list[tuple[Events, Floats]] = []
-    if (plays := lesson.plays) is not None:
+    if (plays := batch.plays) is not None:
         weighed.append((plays, strength_of(plays)))
-    if (ratings := lesson.ratings) is not None:
+    if (ratings := batch.ratings) is not None:
         weighed.append((ratings, np.full(len(ratings), float(rating))))
-    if (edits := lesson.edits) is not None:
+    if (edits := batch.edits) is not None:
         weighed.append((edits, additions(edits) * float(addition)))
     return weighed
 

@@ -44,7 +44,7 @@ class Scale:
 
 
 def add_to_sample(state: State, ratings: Floats, seen: int) -> None:
-    """Keeps a random sample. The model adds each lesson's ratings, of which `seen` came before; NaN is left out."""
+    """Keeps a random sample. The model adds each batch's ratings, of which `seen` came before; NaN is left out."""
     sample = state.arrays.setdefault(ARRAY, np.full(SAMPLE, np.nan))
     numbers = np.arange(seen, seen + len(ratings), dtype=np.uint64)
     drawn = pair_keys(numbers, numbers) % np.minimum(numbers + np.uint64(1), np.uint64(HORIZON))

@@ -4,7 +4,7 @@ import numpy as np
 
 from unskew.columns.arrays import Floats, Keys
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson, Lists
+from unskew.columns.training_batch import Lists, TrainingBatch
 
 MEMORY = 10_000  # events of one kind; activity halves over this many
 MOST_SHARE = 0.01
@@ -13,12 +13,12 @@ FEW_EVENTS, FEW_USERS = 20, 10
 CELLS = 2048
 
 
-def trust_in(lesson: Lesson, state: State) -> None:
+def trust_in(batch: TrainingBatch, state: State) -> None:
     """Sets `trust`, which falls from 1 to 0 as a user's share of the recent events of a kind goes from 1% to 2%.
 
     A list counts with its clicks. The batch is counted first, so a flood is distrusted in the batch that brings it.
     """
-    for events in lesson.parts():
+    for events in batch.all_events():
         sketch = state.array(f"trust.{type(events).__name__.lower()}", (2, CELLS))
         clicks = events.click_counts if isinstance(events, Lists) else 0
         events.trust = _trust(sketch, events.user, np.ones(len(events)) + clicks)

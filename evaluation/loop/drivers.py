@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.learn.stage import Learn
+from unskew.agents.learn.stage import LearnStage
 from unskew.columns.blocks import Block
 from unskew.columns.storage.store import MemoryStore
 from unskew.evaluation.loop.design import Arm
 from unskew.evaluation.simulator.lists import Lists
 from unskew.evaluation.simulator.world import Array, World
-from unskew.offline.replay import lessons
+from unskew.offline.replay import training_batches
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
 from unskew.serving.reader import Reader
@@ -36,12 +36,12 @@ class Product:
         self._arm, self._settings = arm, settings
         self._users, self._items = world.user_ids.to_list(), world.item_ids.to_list()
         self._numbers = {item_id: number for number, item_id in enumerate(self._items)}
-        self._stage, self._store = Learn(MemoryStore(), settings), ScoreStore()
+        self._stage, self._store = LearnStage(MemoryStore(), settings), ScoreStore()
         self._reader = Reader(self._store)
-        self._teach({"items": world.catalogue()})
+        self._learn_from({"items": world.catalogue()})
 
     def learn(self, lists: Lists, clicks: Array, events: dict[str, pl.DataFrame]) -> None:
-        self._teach(events)
+        self._learn_from(events)
 
     def order(self, user: int) -> Array:
         if not self._arm.policies:
@@ -49,11 +49,11 @@ class Product:
         ranking = self._reader.rank(self._users[user], self._items, policies=self._arm.policies)
         return np.array([self._numbers[item.item_id] for item in ranking.items])
 
-    def _teach(self, events: dict[str, pl.DataFrame]) -> None:
-        for frames in lessons({kind: frame for kind, frame in events.items() if frame.height}, self._settings):
+    def _learn_from(self, events: dict[str, pl.DataFrame]) -> None:
+        for frames in training_batches({kind: frame for kind, frame in events.items() if frame.height}, self._settings):
             self._stage.receive([Block(kind, frame) for kind, frame in frames.items()])
-        learner = self._stage.learner
-        for records in self._stage.scores(learner.items.live(), learner.users.live()):
+        trainer = self._stage.trainer
+        for records in self._stage.scores(trainer.items.live(), trainer.users.live()):
             self._store.apply(zip(records.keys, bytes(records.lines).splitlines(), strict=True))
 
 

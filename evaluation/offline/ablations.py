@@ -1,4 +1,4 @@
-"""The learners that are compared: with every correction, with none, and with each switched off in turn."""
+"""The trainers that are compared: with every correction, with none, and with each switched off in turn."""
 
 import copy
 from collections.abc import Iterable
@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.arrays import Floats, Keys
 from unskew.columns.blocks import Frames
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
 
@@ -24,54 +24,54 @@ def without(correction: str) -> str:
     return f"without {correction}"
 
 
-class Contenders:
-    """A learner that lacks one correction is the debiased one until that correction starts, and is copied then."""
+class Ablations:
+    """A trainer that lacks one correction is the debiased one until that correction starts, and is copied then."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.debiased = _learner(State(), settings, ())
-        self._learners = {DEBIASED: self.debiased, RAW: _learner(State(), settings, CORRECTIONS)}
+        self.debiased = _trainer(State(), settings, ())
+        self._trainers = {DEBIASED: self.debiased, RAW: _trainer(State(), settings, CORRECTIONS)}
 
     @property
     def active(self) -> list[str]:
-        return [name for name in CORRECTIONS if without(name) in self._learners]
+        return [name for name in CORRECTIONS if without(name) in self._trainers]
 
-    def teach(self, batch: Frames) -> None:
-        lesson = Lesson.of(batch)
-        for learner in self._learners.values():
-            if "items" in batch:
-                learner.catalogue(batch["items"])
-            if lesson.parts():
-                learner.state.advance(learner.state.now + 1)
-                learner.learn(Lesson.of(batch))  # its own, since corrections are made in place
-                learner.refresh()
-                for table in learner.state.tables.values():
+    def learn(self, frames: Frames) -> None:
+        batch = TrainingBatch.of(frames)
+        for trainer in self._trainers.values():
+            if "items" in frames:
+                trainer.catalogue(frames["items"])
+            if batch.all_events():
+                trainer.state.advance(trainer.state.now + 1)
+                trainer.learn(TrainingBatch.of(frames))  # its own, since corrections are made in place
+                trainer.refresh()
+                for table in trainer.state.tables.values():
                     table.removed.clear()  # nothing is ever saved, which is what empties it
         for name in CORRECTIONS:
             if name in self.debiased.parameters and name not in self.active:
-                self._learners[without(name)] = _learner(_copy(self.debiased.state), self._settings, [name])
+                self._trainers[without(name)] = _trainer(_copy(self.debiased.state), self._settings, [name])
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Prediction]:
-        """By method. A correction that has not started has the debiased learner's own arrays."""
-        found = {name: _predict(learner, users, items) for name, learner in self._learners.items()}
+        """By method. A correction that has not started has the debiased trainer's own arrays."""
+        found = {name: _predict(trainer, users, items) for name, trainer in self._trainers.items()}
         return found | {without(name): found.get(without(name), found[DEBIASED]) for name in CORRECTIONS}
 
 
-def _learner(state: State, settings: Settings, off: Iterable[str]) -> Learner:
+def _trainer(state: State, settings: Settings, off: Iterable[str]) -> Trainer:
     """Without the estimators that change no label, since they cannot change a score."""
     sections = {name: replace(getattr(settings.corrections, name), mode="off") for name in off}
-    learner = Learner(state, replace(settings, corrections=replace(settings.corrections, **sections)))
-    learner.estimators = [each for each in learner.estimators if each.name in CORRECTIONS or each is learner.model]
-    learner.refresh()
-    return learner
+    trainer = Trainer(state, replace(settings, corrections=replace(settings.corrections, **sections)))
+    trainer.estimators = [each for each in trainer.estimators if each.name in CORRECTIONS or each is trainer.model]
+    trainer.refresh()
+    return trainer
 
 
 def _copy(state: State) -> State:
-    """The tables' callbacks belong to the old learner; the new one adds its own."""
+    """The tables' callbacks belong to the old trainer; the new one adds its own."""
     return copy.deepcopy(state, {id(table.before_removal): [] for table in state.tables.values()})
 
 
-def _predict(learner: Learner, users: Keys, items: Keys) -> Prediction:
+def _predict(trainer: Trainer, users: Keys, items: Keys) -> Prediction:
     spans = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(users), PAIRS_AT_ONCE))
-    parts = [learner.predict(users[span], items[span]) for span in spans]
+    parts = [trainer.predict(users[span], items[span]) for span in spans]
     return {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}

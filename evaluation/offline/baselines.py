@@ -3,9 +3,9 @@
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints, Keys
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import keys_of
-from unskew.columns.training_batch import Lesson, Lists
+from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.effects.effect import counted
 from unskew.estimators.position.slots import CELL_OF
 from unskew.evaluation.offline.ablations import Prediction
@@ -19,25 +19,25 @@ SURFACES = 1024  # by hash, so that any number of them fits
 
 class Baselines:
     def __init__(self, settings: Settings) -> None:
-        self._items = Rows("items", settings.memory.items)
+        self._items = KeyedTable("items", settings.memory.items)
         self._half_life_ms, self._time = settings.popularity_half_life_days * DAY_MS, 0
         self._slots = np.zeros((2, SURFACES * (int(CELL_OF.max()) + 1)))  # clicks and showings
         self._grades = {"satisfaction": np.zeros(2), "rating": np.zeros(2)}  # sum and count
 
-    def teach(self, lesson: Lesson) -> None:
-        if not lesson.parts():
+    def learn(self, batch: TrainingBatch) -> None:
+        if not batch.all_events():
             return
         self._items.now += 1
         self._items.expire()
         self._items.removed.clear()
-        now = max(self._time, *(int(part.time.max()) for part in lesson.parts()))
+        now = max(self._time, *(int(part.time.max()) for part in batch.all_events()))
         self._items.column("popularity", np.float64)[:] *= 0.5 ** ((now - self._time) / self._half_life_ms)
         self._time = now
-        if lesson.lists is not None:
-            self._count_clicks(lesson.lists)
-        if (plays := lesson.plays) is not None:
+        if batch.lists is not None:
+            self._count_clicks(batch.lists)
+        if (plays := batch.plays) is not None:
             self._count_grades("satisfaction", self._items.touch(plays.item), plays.raw, counted(plays) * 1.0)
-        if (ratings := lesson.ratings) is not None:
+        if (ratings := batch.ratings) is not None:
             self._count_grades("rating", self._items.touch(ratings.item), ratings.raw, np.ones(len(ratings)))
 
     def predict(self, items: Keys, field: str) -> dict[str, Prediction]:

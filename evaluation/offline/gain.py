@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats
-from unskew.columns.keyed_table import Rows
-from unskew.columns.training_batch import Lesson, Lists, Plays
+from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.training_batch import Lists, Plays, TrainingBatch
 from unskew.estimators.estimator import Parameters
-from unskew.estimators.registry import correct
+from unskew.estimators.registry import apply_corrections
 
 BINS, MOST_ITEMS = 50, 50_000
 PRIOR_PLAYS = 3  # an item with so many has half a say
 UNKNOWN = 0.5  # the label of a play with no watch time
 
 
-class Worth:
+class Gain:
     def __init__(self) -> None:
-        self._items = Rows("labels", MOST_ITEMS)
+        self._items = KeyedTable("labels", MOST_ITEMS)
         self._outlasted: Floats = np.linspace(0, 1, BINS + 1)  # at the edges of the labels' bins
         self._duration: dict[str, Parameters] = {}
 
-    def teach(self, plays: Plays, parameters: dict[str, Parameters]) -> None:
+    def learn(self, plays: Plays, parameters: dict[str, Parameters]) -> None:
         if "duration" not in parameters:
             return
         self._duration = {"duration": parameters["duration"]}
@@ -44,12 +44,12 @@ class Worth:
         return np.interp(labels, np.linspace(0, 1, BINS + 1), self._outlasted)
 
     def of_slots(self, lists: Lists) -> Floats:
-        worth = np.ones(len(lists.raw))
+        gain = np.ones(len(lists.raw))
         longest = pl.DataFrame({name: lists.by_click(name) for name in ("played_ms", "duration_ms")})
-        worth[lists.clicks] = self.of_plays(Plays(longest))
-        return worth
+        gain[lists.clicks] = self.of_plays(Plays(longest))
+        return gain
 
     def _labels(self, plays: Plays) -> Floats:
         uncorrected = Plays(plays.frame)
-        correct(Lesson(plays=uncorrected), self._duration)
+        apply_corrections(TrainingBatch(plays=uncorrected), self._duration)
         return uncorrected.label

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Track(NamedTuple):
+class EvaluationProtocol(NamedTuple):
     title: str
     unit: str
     field: str  # what is predicted
@@ -11,36 +11,36 @@ class Track(NamedTuple):
     randomized: bool = False
 
 
-TRACKS = {
-    "shuffled": Track(
+PROTOCOLS = {
+    "shuffled": EvaluationProtocol(
         "Shuffled lists",
         "shuffled lists",
         "score",
         "Each method orders the items of a shuffled group. Chance chose their slots, so no model of bias is trusted.",
         randomized=True,
     ),
-    "lists": Track(
+    "lists": EvaluationProtocol(
         "Lists in the ranker's order",
         "unshuffled lists",
         "score",
         "Each method reorders a list, and a click counts for one over its propensity. Whatever position bias the "
         "curve misses favours the production ranker.",
     ),
-    "plays": Track(
+    "plays": EvaluationProtocol(
         "What is played next",
         "plays",
         "score",
         "Each method looks for the played item among 20, of which 19 were drawn at random. What the service "
         "promoted is played more, which favours popular items.",
     ),
-    "rating": Track(
+    "rating": EvaluationProtocol(
         "Ratings",
         "ratings",
         "rating",
         "Each method predicts and orders a user's next ratings, as corrected. People chose what to rate, and the "
         "corrections are taken on trust.",
     ),
-    "satisfaction": Track(
+    "satisfaction": EvaluationProtocol(
         "Watch time",
         "timed plays",
         "satisfaction",

@@ -9,31 +9,31 @@ from unskew.estimators.statistics.shuffled_slots import ShuffledSlots
 from unskew.evaluation.offline.query_groups import Entries
 
 
-def shuffled_groups(lists: Lists, worth: Floats) -> Entries:
+def shuffled_groups(lists: Lists, gain: Floats) -> Entries:
     """Every item of a group had the same chance of each of its slots, so its clicks need no correction."""
     slots = ShuffledSlots.of(lists)
     clicks = np.bincount(slots.first, (lists.raw * lists.observed)[slots.entry])
     kept = (clicks[slots.first] > 0) & (slots.size > 1)
     at = slots.entry[kept]
-    return _slots(lists, at, slots.first[kept], worth=worth[at], production=lists.ranker_scores[at])
+    return _slots(lists, at, slots.first[kept], gain=gain[at], production=lists.ranker_scores[at])
 
 
-def ranked_lists(lists: Lists, worth: Floats) -> Entries:
+def ranked_lists(lists: Lists, gain: Floats) -> Entries:
     """The lists with no shuffled group, which stand in the production ranker's order."""
     clicked = np.unique(lists.list_of[lists.clicks])
     plain = (lists.shuffles[1] < 0) & ~lists.frame["plays_missing"].to_numpy() & (lists.lengths > 1)
     at, owner = entries_of(lists, clicked[plain[clicked]])
     at, owner = at[lists.observed[at]], owner[lists.observed[at]]
-    return _slots(lists, at, owner, worth=worth[at], boost=1 / lists.propensity[at], production=-1.0 * lists.slot[at])
+    return _slots(lists, at, owner, gain=gain[at], boost=1 / lists.propensity[at], production=-1.0 * lists.slot[at])
 
 
-def played_among(plays: Plays, at: Ints, rivals: Keys, worth: Floats) -> Entries:
+def played_among(plays: Plays, at: Ints, negatives: Keys, gain: Floats) -> Entries:
     """Each of these plays, with a row of items that were not played then."""
-    items = np.column_stack([plays.item[at], rivals])
+    items = np.column_stack([plays.item[at], negatives])
     hit = np.zeros(items.shape)
     hit[:, 0] = 1
     play = np.repeat(at, items.shape[1])
-    columns = {"user": plays.user[play], "trust": plays.trust[play], "worth": worth[play]}
+    columns = {"user": plays.user[play], "trust": plays.trust[play], "worth": gain[play]}
     return Entries.of(play, item=items.ravel(), hit=hit.ravel(), **columns)
 
 

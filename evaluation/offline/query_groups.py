@@ -17,7 +17,7 @@ class Entries:
     item: Keys
     trust: Floats
     hit: Floats  # 1 for a click, or a grade from 0 to 1
-    worth: Floats  # of a click: its satisfaction where the score counts that, and else 1
+    gain: Floats  # of a click: its satisfaction where the score counts that, and else 1
     boost: Floats  # one over the propensity, where the order was not random
     production: Floats  # the logged ranker's score, or NaN
     label: Floats  # what a graded signal should have predicted
@@ -33,7 +33,7 @@ class Entries:
         return Entries(*(getattr(self, column.name)[at] for column in fields(self)))
 
 
-class Trial:
+class QueryGroups:
     """The entries of each group are put in random order, so that no tie is broken by the order that was shown."""
 
     def __init__(self, entries: Entries, random: np.random.Generator) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from unskew.columns.blocks import Frames, stack
 from unskew.evaluation.offline.ablations import CORRECTIONS
-from unskew.evaluation.offline.evaluator import Judge
+from unskew.evaluation.offline.evaluator import Evaluator
 from unskew.evaluation.offline.results.findings import Findings, conclude
 from unskew.offline.pipeline import Pipeline
 from unskew.offline.prequential import schedule
@@ -34,14 +34,14 @@ def evaluate(events: Events, settings: Settings) -> Findings:
 
 def _run(events: Events, settings: Settings) -> tuple[Findings, float]:
     """Also gives the seconds from the first list to the last."""
-    judge, pipeline = Judge(settings), Pipeline(settings)
+    evaluator, pipeline = Evaluator(settings), Pipeline(settings)
     for step, frames in schedule(_batches(pipeline, events), settings):
-        (judge.ask if step == "ask" else judge.teach)(frames)
-    learner = judge.contenders.debiased
-    matches = judge.rankers.matches(learner.parameters)
-    biases = [bias for bias in learner.biases if bias.bias in CORRECTIONS]
-    findings = conclude(judge.tallies, judge.contenders.active, matches, biases, dict(pipeline.correct.counts))
-    return findings, float(judge.last_list - judge.first_list) / 1000
+        (evaluator.test if step == "ask" else evaluator.learn)(frames)
+    trainer = evaluator.ablations.debiased
+    matches = evaluator.rankers.matches(trainer.parameters)
+    biases = [bias for bias in trainer.biases if bias.bias in CORRECTIONS]
+    findings = conclude(evaluator.tallies, evaluator.ablations.active, matches, biases, dict(pipeline.correct.counts))
+    return findings, float(evaluator.last_list - evaluator.first_list) / 1000
 
 
 def _batches(pipeline: Pipeline, events: Events) -> Iterator[Frames]:

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from unskew.agents.route.stage import Intake
+from unskew.agents.route.stage import InputBatch
 from unskew.columns.blocks import Block
-from unskew.evaluation.validation.joins import Delays, Joins, Surface
+from unskew.evaluation.validation.joins import Delays, Joins, SurfaceJoins
 from unskew.offline.formats.reading import Report, quiet
 from unskew.offline.pipeline import Pipeline, all_blocks
 from unskew.offline.timeline import Timeline
@@ -32,13 +32,13 @@ class Rejects(msgspec.Struct):
     examples: list[DeadLetter] = []
 
 
-class Findings(msgspec.Struct):
+class Validation(msgspec.Struct):
     """`period` is the time of the first event and of the last. `status` is as a worker publishes it."""
 
     status: dict[str, Any]
     period: list[int]
     rejects: list[Rejects]
-    surfaces: list[Surface]
+    surfaces: list[SurfaceJoins]
     delays: Delays
     join_window_s: float
     unlisted_actions: dict[str, int]
@@ -46,7 +46,7 @@ class Findings(msgspec.Struct):
     problems: list[str] = []
 
 
-def examine(batches: Iterable[Intake], settings: Settings, report: Report = quiet) -> Findings:
+def validate(batches: Iterable[InputBatch], settings: Settings, report: Report = quiet) -> Validation:
     pipeline, joins, actions = Pipeline(settings), Joins(settings), Counter[str]()
     rejects: dict[tuple[str, str, str | None], Rejects] = {}
 
@@ -69,10 +69,10 @@ def examine(batches: Iterable[Intake], settings: Settings, report: Report = quie
             if "plays" in frames:
                 seen = frames["plays"]["action"].value_counts(sort=True).head(MOST_ACTIONS).iter_rows()
                 actions.update({action: count for action, count in seen if action not in settings.action_weights})
-            pipeline.teach()
+            pipeline.train()
     status = pipeline.learn.status()
     status["counts"]["skipped"] = timeline.skipped
-    findings = Findings(
+    findings = Validation(
         status,
         timeline.period,
         sorted(rejects.values(), key=lambda group: -group.count),
@@ -80,7 +80,7 @@ def examine(batches: Iterable[Intake], settings: Settings, report: Report = quie
         joins.delays(),
         settings.join_window_s,
         dict(actions.most_common(MOST_ACTIONS)),
-        pipeline.learner.biases,
+        pipeline.trainer.biases,
     )
     findings.problems = list(_problems(findings))
     return findings
@@ -95,7 +95,7 @@ def _tally(letters: list[DeadLetter], rejects: dict[tuple[str, str, str | None],
             group.examples.append(msgspec.structs.replace(letter, payload=letter.payload[:300], payload_base64=None))
 
 
-def _problems(findings: Findings) -> Iterator[str]:
+def _problems(findings: Validation) -> Iterator[str]:
     counts, delays = findings.status["counts"], findings.delays
     events, notable = sum(counts[kind] for kind in COUNTED_AS.values()), NOTABLE * counts["plays"]
     if not events:

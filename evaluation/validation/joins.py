@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.blocks import Frames
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import keys_of
 from unskew.schemas.settings import Settings
 
@@ -16,7 +16,7 @@ OTHERS = "(others)"
 BOUNDS_S = np.append(0, np.geomspace(0.01, 1e8, 1001))  # each 2.3% above the last
 
 
-class Surface(msgspec.Struct):
+class SurfaceJoins(msgspec.Struct):
     """`naming` counts the plays that name one of its lists, and `join_rate` is the share in time and by its user."""
 
     surface: str
@@ -38,7 +38,7 @@ class Delays(msgspec.Struct):
 
 class Joins:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lists = settings, Rows("lists", settings.memory.recent_events)
+        self._settings, self._lists = settings, KeyedTable("lists", settings.memory.recent_events)
         self._numbers = {OTHERS: 0}
         self._tallies: dict[int, Counter[str]] = defaultdict(Counter)
         self._histogram, self._counts = np.zeros(len(BOUNDS_S), np.int64), Counter[str]()
@@ -62,10 +62,12 @@ class Joins:
         for number, clicked in lists.group_by(self._surfaces(lists)).agg(pl.col("clicked").is_not_null()).iter_rows():
             self._tallies[number].update(lists=len(clicked), clicked=sum(clicked))
 
-    def surfaces(self) -> list[Surface]:
+    def surfaces(self) -> list[SurfaceJoins]:
         tallies = ((name, self._tallies[number]) for name, number in self._numbers.items())
         surfaces = (
-            Surface(name, t["lists"], t["clicked"], t["naming"], t["joined"] / t["naming"] if t["naming"] else None)
+            SurfaceJoins(
+                name, t["lists"], t["clicked"], t["naming"], t["joined"] / t["naming"] if t["naming"] else None
+            )
             for name, t in tallies
             if t["lists"]
         )

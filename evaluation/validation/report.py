@@ -8,10 +8,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from unskew.evaluation.summary import bias_table, counts_table, plain, table_of
-from unskew.evaluation.validation.findings import Findings, Rejects
+from unskew.evaluation.validation.findings import Rejects, Validation
 
 
-def report_of(findings: Findings) -> Group:
+def report_of(findings: Validation) -> Group:
     problems = [plain(f"- {problem}", "yellow") for problem in findings.problems] or [Text("None found.")]
     sections: dict[str, list[RenderableType]] = {
         "Logs": [counts_table(findings.status), *_period(findings)],
@@ -23,7 +23,7 @@ def report_of(findings: Findings) -> Group:
     return Group(*(Group(Text(title, "bold underline"), *parts, "") for title, parts in sections.items() if parts))
 
 
-def _period(findings: Findings) -> Iterator[Text]:
+def _period(findings: Validation) -> Iterator[Text]:
     if findings.period:
         first, last = (f"{datetime.fromtimestamp(time / 1000, UTC):%Y-%m-%d %H:%M}" for time in findings.period)
         yield Text(f"From {first} to {last} UTC, with {findings.status['counts']['repeated']:,} repeats.")
@@ -39,7 +39,7 @@ def _rejects(group: Rejects) -> Iterator[RenderableType]:
         yield Padding(plain(letter.payload.strip()[:150], "dim"), (0, 4))
 
 
-def _joins(findings: Findings) -> Iterator[RenderableType]:
+def _joins(findings: Validation) -> Iterator[RenderableType]:
     if findings.surfaces:
         table = table_of("Surface", "Lists", "With a click", "Plays that name one", "Join rate")
         for row in findings.surfaces:

@@ -3,7 +3,7 @@
 import numpy as np
 from kafka import TopicPartition
 
-from unskew.agents.route.stage import Intake
+from unskew.agents.route.stage import InputBatch
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.mapping.topics import input_topics, joined_topics, source_of
 from unskew.schemas.settings import Settings
@@ -11,7 +11,7 @@ from unskew.streams.clients import admin_client, blocking_consumer, records_betw
 from unskew.streams.topics import describe
 
 
-def latest_intakes(settings: Settings, most: int) -> list[Intake]:
+def latest_batches(settings: Settings, most: int) -> list[InputBatch]:
     """Up to `most` records of each topic. Lists and plays are cut to one period, or some would seem not to join."""
     kinds = input_topics(settings)
     with admin_client(settings) as admin:
@@ -29,7 +29,7 @@ def latest_intakes(settings: Settings, most: int) -> list[Intake]:
     if not any(recent.values()):
         raise UnskewError(f"found no record in {', '.join(kinds)} at {settings.brokers}")
     return [
-        Intake(
+        InputBatch(
             source_of(at.topic, settings),
             {"topic": at.topic, "partition": at.partition},
             np.array([record.offset for record in records]),

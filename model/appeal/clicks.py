@@ -10,8 +10,8 @@ from unskew.model.factors import LEVEL, VARIANCE
 
 
 @inlined
-def learn_clicks(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, tuning: Tuning) -> None:
-    """Leaves in `line` what the clicks say of taste.
+def learn_clicks(lists: Rankings, n: int, tables: Tables, rows: Ints, candidates: Floats, tuning: Tuning) -> None:
+    """Leaves in `candidates` what the clicks say of taste.
 
     Raw clicks say it best, since they keep what the ranker knew. On our own lists that would be an echo.
     """
@@ -23,8 +23,8 @@ def learn_clicks(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floa
         if not lists.observed[start + place]:
             continue
         item, clicked = rows[place], lists.clicked[start + place]
-        logit = user_terms[user, LEVEL] + terms[item, LEVEL] + line[place, at.TASTE]
-        doubt = user_terms[user, VARIANCE] + line[place, at.DOUBT]
+        logit = user_terms[user, LEVEL] + terms[item, LEVEL] + candidates[place, at.TASTE]
+        doubt = user_terms[user, VARIANCE] + candidates[place, at.DOUBT]
         variance, fair_variance = terms[item, VARIANCE], terms[item, at.LIFT_VARIANCE]
         slope, curvature = _click(raw_mean + logit, clicked, ONE, doubt + variance)
         fair_slope, fair_curvature = _click(
@@ -34,7 +34,9 @@ def learn_clicks(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floa
         terms[item, at.LIFT] += trust * (fair_variance * fair_slope - variance * slope)
         terms[item, VARIANCE] += trust * curvature * (drift - variance * variance)
         terms[item, at.LIFT_VARIANCE] += trust * fair_curvature * (drift - fair_variance * fair_variance)
-        line[place, at.SLOPE], line[place, at.CURVATURE] = (fair_slope, fair_curvature) if own else (slope, curvature)
+        candidates[place, at.SLOPE], candidates[place, at.CURVATURE] = (
+            (fair_slope, fair_curvature) if own else (slope, curvature)
+        )
         slopes, curvatures = slopes + slope, curvatures + curvature
         fair_slopes, fair_curvatures = fair_slopes + fair_slope, fair_curvatures + fair_curvature
     user_terms[user, LEVEL], user_terms[user, VARIANCE] = _step(

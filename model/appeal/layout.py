@@ -15,7 +15,7 @@ ITEM_TERMS, USER_TERMS = 9, 3
 RAW_MEAN, MEAN, SPREAD, AGREEMENT, HOPE, UNKNOWN, LISTS = 0, 2, 4, 5, 6, 7, 8
 SERVICE = (-2.0, 2.0, -2.0, 2.0, 0.0, 0.0, 1000.0, 0.0, 1.0)
 
-# The columns of the line: the items of one list, and then its rivals.
+# The columns of the candidates: the items of one list, and then its sampled negatives.
 RANK, TASTE, DOUBT, SLOPE, CURVATURE, ORDER_SLOPE, ORDER_CURVATURE = range(7)
 POOL = 4096
 
@@ -24,7 +24,7 @@ class Rankings(NamedTuple):
     """Six arrays by list, then five by entry. `strength` weighs a list's order; `own` says that our scores chose it.
 
     `pool` has the POOL items that came before these lists and then their own, or -1. Each list is compared with some
-    `rivals` from it, which are as popular as its own items but were chosen for someone else.
+    `negatives` from it, which are as popular as its own items but were chosen for someone else.
     """
 
     starts: Ints
@@ -38,7 +38,7 @@ class Rankings(NamedTuple):
     clicked: Floats
     propensity: Floats
     observed: Flags
-    rivals: int
+    negatives: int
     weight: float
     least_gain: float
     shown: bool  # false for organic plays
@@ -66,4 +66,4 @@ class Tuning(NamedTuple):
     mean_drift: f32 = f32(1e-6)
     user_patience: f32 = f32(10)  # lists after which the ranker's order counts half
     item_patience: f32 = f32(300)
-    rival_gap: f32 = f32(3)  # how far below the last slot a rival ranks
+    negative_gap: f32 = f32(3)  # how far below the last slot a negative ranks

@@ -14,8 +14,8 @@ from unskew.model.appeal.clicks import learn_clicks
 from unskew.model.appeal.layout import POOL, Rankings, Tables, Tuning
 from unskew.model.factors import COUNT, LEVEL, VARIANCE, move, taste
 
-# An example has the entry's place in its span (for a rival, ~ its list's), the raw and the corrected mean, the user's
-# level, the taste, and then these terms of the item, all from before the list was learnt.
+# An example has the entry's place in its span (for a negative, ~ its list's), the raw and the corrected mean, the
+# user's level, the taste, and then these terms of the item, all from before the list was learnt.
 SAMPLED_TERMS = (LEVEL, VARIANCE, at.LIFT, at.PLACEMENT, at.PLAYS, at.PLAYS_AT)
 CLICK_SAMPLING = 8  # clicks are rare, so they are kept this many times as often
 PLAYS_HALF_LIFE = 2e6  # plays
@@ -26,15 +26,15 @@ AHEAD = 2  # lists
 
 def learn_rankings(lists: Rankings, tables: Tables, tuning: Tuning, seen: int, sampled: float) -> Floats:
     """`seen` counts the entries before these. Returns examples for the combiners, from about `sampled` of them."""
-    longest = np.diff(lists.starts).max() + lists.rivals
-    rows, line, sums = (
+    longest = np.diff(lists.starts).max() + lists.negatives
+    rows, candidates, sums = (
         np.empty(longest, np.uint32),
         np.empty((longest, 7), f32),
         np.empty((2, tables.factors.shape[1] // 2), f32),
     )
     most = lists.starts[-1] - lists.starts[0] if lists.shown else len(lists.users) * longest
     examples = np.empty((most, 5 + len(SAMPLED_TERMS)), f32)
-    return examples[: _learn_each(lists, tables, tuning, seen, sampled, rows, line, sums, examples)]
+    return examples[: _learn_each(lists, tables, tuning, seen, sampled, rows, candidates, sums, examples)]
 
 
 @tight_loop
@@ -45,7 +45,7 @@ def _learn_each(
     seen: int,
     sampled: float,
     rows: Ints,
-    line: Floats,
+    candidates: Floats,
     sums: Floats,
     examples: Floats,
 ) -> int:
@@ -53,12 +53,12 @@ def _learn_each(
     for n in range(len(lists.users)):
         _fetch(lists, min(n + AHEAD, len(lists.users) - 1), tables)
         number = seen + starts[n] - starts[0]
-        count = _line_up(lists, n, tables, rows, line, number, tuning)
-        kept = _sample(lists, n, tables, rows, line, count, number, sampled, examples, kept)
+        count = _gather_candidates(lists, n, tables, rows, candidates, number, tuning)
+        kept = _sample(lists, n, tables, rows, candidates, count, number, sampled, examples, kept)
         if lists.shown:
-            learn_clicks(lists, n, tables, rows, line, tuning)
-        _learn_order(lists, n, tables, rows, line, count, number)
-        _learn_factors(lists, n, tables, rows, line, count, sums, tuning)
+            learn_clicks(lists, n, tables, rows, candidates, tuning)
+        _learn_order(lists, n, tables, rows, candidates, count, number)
+        _learn_factors(lists, n, tables, rows, candidates, count, sums, tuning)
     return kept
 
 
@@ -81,19 +81,26 @@ def _random(number: int) -> int:
 
 
 @inlined
-def _line_up(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, number: int, tuning: Tuning) -> int:
-    """Puts the list's items and then its rivals in line, and returns how many there are."""
+def _gather_candidates(
+    lists: Rankings, n: int, tables: Tables, rows: Ints, candidates: Floats, number: int, tuning: Tuning
+) -> int:
+    """Fills in the list's items and then its negatives, and returns how many there are."""
     start, length, count = lists.starts[n], lists.starts[n + 1] - lists.starts[n], 0
-    for place in range(length + lists.rivals * (number > 0)):
+    for place in range(length + lists.negatives * (number > 0)):
         rank = RANKS[lists.first_slot[n] - 1 + min(place, length - 1)]
         if place < length:
             item = lists.items[start + place]
         else:
             item = lists.pool[POOL + start - 1 - _random(8 * number + place) % min(POOL, number)]
-            rank -= tuning.rival_gap
+            rank -= tuning.negative_gap
         if item >= 0:
-            rows[count], line[count, at.RANK], line[count, at.SLOPE], line[count, at.CURVATURE] = item, rank, 0, 0
-            line[count, at.TASTE], line[count, at.DOUBT] = taste(
+            rows[count], candidates[count, at.RANK], candidates[count, at.SLOPE], candidates[count, at.CURVATURE] = (
+                item,
+                rank,
+                0,
+                0,
+            )
+            candidates[count, at.TASTE], candidates[count, at.DOUBT] = taste(
                 tables.user_factors, lists.users[n], tables.factors, rows[count]
             )
             count += 1
@@ -106,7 +113,7 @@ def _sample(
     n: int,
     tables: Tables,
     rows: Ints,
-    line: Floats,
+    candidates: Floats,
     count: int,
     number: int,
     sampled: float,
@@ -121,7 +128,7 @@ def _sample(
         if _random(~(number + place * lists.shown)) < rate * 2**24:
             examples[kept, 0] = start - lists.starts[0] + place if place < length else ~n
             examples[kept, 1], examples[kept, 2] = tables.service[at.RAW_MEAN], tables.service[at.MEAN]
-            examples[kept, 3], examples[kept, 4] = tables.user_terms[lists.users[n], LEVEL], line[place, at.TASTE]
+            examples[kept, 3], examples[kept, 4] = tables.user_terms[lists.users[n], LEVEL], candidates[place, at.TASTE]
             for column, term in enumerate(SAMPLED_TERMS):
                 examples[kept, 5 + column] = tables.terms[rows[place], term]
             kept += 1
@@ -129,8 +136,10 @@ def _sample(
 
 
 @inlined
-def _learn_order(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, count: int, number: int) -> None:
-    """Explains rank, within the line, by the ranker's favour for each item and by `gain` times taste."""
+def _learn_order(
+    lists: Rankings, n: int, tables: Tables, rows: Ints, candidates: Floats, count: int, number: int
+) -> None:
+    """Explains rank, among the candidates, by the ranker's favour for each item and by `gain` times taste."""
     terms, service, trust, length = (
         tables.terms,
         tables.service,
@@ -139,20 +148,20 @@ def _learn_order(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floa
     )
     mean_rank = mean_taste = spread = agreement = f32(0)
     for place in range(count):
-        mean_rank += line[place, at.RANK] - (terms[rows[place], at.FAVOUR] if lists.shown else f32(0))
-        mean_taste += line[place, at.TASTE]
+        mean_rank += candidates[place, at.RANK] - (terms[rows[place], at.FAVOUR] if lists.shown else f32(0))
+        mean_taste += candidates[place, at.TASTE]
     mean_rank, mean_taste = mean_rank / f32(count), mean_taste / f32(count)
     gain = f32(
         max((service[at.AGREEMENT] + service[at.HOPE]) / (service[at.SPREAD] + service[at.HOPE] + 1), lists.least_gain)
     )
     weight = f32(lists.strength[n] * lists.weight) * gain
     for place in range(count):
-        item, rank, contrast = rows[place], line[place, at.RANK], line[place, at.TASTE] - mean_taste
+        item, rank, contrast = rows[place], candidates[place, at.RANK], candidates[place, at.TASTE] - mean_taste
         residual = rank - mean_rank - (terms[item, at.FAVOUR] if lists.shown else f32(0))
         spread, agreement = spread + contrast * contrast, agreement + contrast * residual
         residual -= gain * contrast
-        damped = weight / (ONE + weight * gain * line[place, at.DOUBT])
-        line[place, at.ORDER_SLOPE], line[place, at.ORDER_CURVATURE] = damped * residual, damped * gain
+        damped = weight / (ONE + weight * gain * candidates[place, at.DOUBT])
+        candidates[place, at.ORDER_SLOPE], candidates[place, at.ORDER_CURVATURE] = damped * residual, damped * gain
         if lists.shown:
             step = trust / min(terms[item, COUNT] + f32(1.3), f32(1000))
             terms[item, at.FAVOUR] += min(step, f32(0.3)) * residual
@@ -170,7 +179,7 @@ def _learn_order(lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floa
 
 @inlined
 def _learn_factors(
-    lists: Rankings, n: int, tables: Tables, rows: Ints, line: Floats, count: int, sums: Floats, tuning: Tuning
+    lists: Rankings, n: int, tables: Tables, rows: Ints, candidates: Floats, count: int, sums: Floats, tuning: Tuning
 ) -> None:
     """Moves each item's factors, and then the user's in one step."""
     user, trust, factors, own = lists.users[n], f32(lists.trust[n]), tables.factors, tables.user_factors
@@ -180,8 +189,8 @@ def _learn_factors(
     for k in range(size):
         sums[0, k] = sums[1, k] = 0
     for place in range(count):
-        item, slope, curvature = rows[place], line[place, at.SLOPE], line[place, at.CURVATURE]
-        order_slope, order_curvature = line[place, at.ORDER_SLOPE], line[place, at.ORDER_CURVATURE]
+        item, slope, curvature = rows[place], candidates[place, at.SLOPE], candidates[place, at.CURVATURE]
+        order_slope, order_curvature = candidates[place, at.ORDER_SLOPE], candidates[place, at.ORDER_CURVATURE]
         for k in range(size):
             sums[0, k] += (slope + user_share * order_slope) * factors[item, k]
             sums[1, k] += (curvature + user_share * order_curvature) * factors[item, k] * factors[item, k]

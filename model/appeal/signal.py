@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.loops import f32
 from unskew.columns.state import State
 from unskew.columns.training_batch import Lists
@@ -14,18 +14,18 @@ from unskew.model.appeal.source import Source
 from unskew.model.factors import Side
 from unskew.model.head import Combiner, Examples, side_by_side
 from unskew.model.rounds import Rounds
-from unskew.model.signal import Learnt
+from unskew.model.signal import SignalModel
 from unskew.schemas.scores import Head, Signal
 from unskew.schemas.settings import Settings
 
 NAME = "model.appeal"
 TUNING = layout.Tuning()
 CAUTION = 1.5
-# A play against rivals that are as popular as it is: the weight of `plays` is what it needs on top of 1.
+# A play against negatives that are as popular as it is: the weight of `plays` is what it needs on top of 1.
 CHOICE_WEIGHTS = {"intercept": (-1.0, 1.0), "plays": (0.0, 0.1), "taste": (0.7, 0.3)}
 
 
-class Appeal(Learnt):
+class Appeal(SignalModel):
     """Factors learn from raw clicks, which keep what the ranker knew. Levels and combiners come raw and corrected.
 
     `position` is what correcting adds to an item's level. `hunch` is its mean rank, for as long as its level is in
@@ -35,7 +35,7 @@ class Appeal(Learnt):
     name = "appeal"
     item_terms = ("level", "position", "hunch", "plays")
 
-    def __init__(self, state: State, users: Rows, items: Rows, settings: Settings) -> None:
+    def __init__(self, state: State, users: KeyedTable, items: KeyedTable, settings: Settings) -> None:
         size = settings.model.factors
         super().__init__(
             state,
@@ -45,7 +45,7 @@ class Appeal(Learnt):
         self.lists = Rounds(state, f"{NAME}.lists", shortest=512, fewest=16_000, longest=262_144)
         self.plays = Rounds(state, f"{NAME}.plays", shortest=256, fewest=2_000, longest=65_536)
         self._shown = Source(self, self.lists, TUNING)
-        self._organic = Source(self, self.plays, TUNING._replace(rival_gap=f32(5)))
+        self._organic = Source(self, self.plays, TUNING._replace(negative_gap=f32(5)))
         self._clicks = ClickCombiners(state, NAME, settings.corrections.position.method == "feature")
         self._choices = Combiner(state, f"{NAME}.choices", CHOICE_WEIGHTS)
         self._ranker_weight = settings.model.ranker_weight

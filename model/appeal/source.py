@@ -11,18 +11,18 @@ from unskew.model.appeal import layout
 from unskew.model.appeal.layout import POOL, Rankings, Tables, Tuning
 from unskew.model.appeal.rankings import learn_rankings
 from unskew.model.rounds import Rounds
-from unskew.model.signal import Learnt
+from unskew.model.signal import SignalModel
 from unskew.schemas.api import RANKER
 
-LIST_RIVALS, PLAY_RIVALS = 2, 3
+LIST_NEGATIVES, PLAY_NEGATIVES = 2, 3
 PLAY_WEIGHT = 0.12
 BY_LIST = ("users", "first_slot", "trust", "strength", "own")
 
 
 class Source:
-    """Both sources move the same factors. Each has its own rounds, its own rivals and its own fit to taste."""
+    """Both sources move the same factors. Each has its own rounds, its own negatives and its own fit to taste."""
 
-    def __init__(self, signal: Learnt, rounds: Rounds, tuning: Tuning) -> None:
+    def __init__(self, signal: SignalModel, rounds: Rounds, tuning: Tuning) -> None:
         self.rounds, self._signal, self._tuning = rounds, signal, tuning
 
     @property
@@ -45,7 +45,7 @@ class Source:
             clicked=lists.raw,
             propensity=lists.propensity,
             observed=lists.observed,
-            rivals=LIST_RIVALS,
+            negatives=LIST_NEGATIVES,
             weight=float(weight),
             least_gain=0.0,
             shown=True,
@@ -65,7 +65,7 @@ class Source:
             clicked=np.zeros(0, np.float32),
             propensity=np.zeros(0, np.float32),
             observed=np.zeros(0, bool),
-            rivals=PLAY_RIVALS,
+            negatives=PLAY_NEGATIVES,
             weight=PLAY_WEIGHT,
             least_gain=float(alone),
             shown=False,

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays, Ratings
 from unskew.model.explicit import grades
@@ -14,7 +14,7 @@ from unskew.model.explicit.grades import SHIFTS, Grades, Tables
 from unskew.model.factors import COUNT, LEVEL, Side
 from unskew.model.head import Combiner, Examples, side_by_side
 from unskew.model.rounds import Rounds
-from unskew.model.signal import Learnt
+from unskew.model.signal import SignalModel
 from unskew.schemas.scores import Head
 from unskew.schemas.settings import Settings
 
@@ -31,13 +31,13 @@ NO_MOODS = np.zeros((0, 3))
 Shifts = dict[str, Floats]  # by correction, how far it moved each label
 
 
-class Graded(Learnt):
+class Graded(SignalModel):
     """An item's terms are its level, a shift for each of `shifted`, and its fame. Shifts share the level's weight."""
 
     shifted: ClassVar[tuple[str, ...]]
     shortest_round: ClassVar[int] = 64
 
-    def __init__(self, state: State, users: Rows, items: Rows, settings: Settings) -> None:
+    def __init__(self, state: State, users: KeyedTable, items: KeyedTable, settings: Settings) -> None:
         name, size = f"model.{self.name}", settings.model.factors
         super().__init__(
             state,
@@ -49,7 +49,7 @@ class Graded(Learnt):
 
     @abstractmethod
     def _combine(self, examples: Floats) -> None:
-        """Teaches the combiners."""
+        """Trains the combiners."""
 
     @property
     def _mean(self) -> Floats:

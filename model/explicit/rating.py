@@ -3,7 +3,7 @@
 import numpy as np
 
 from unskew.columns.arrays import Floats
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings
 from unskew.estimators.statistics.rating_scale import add_to_sample
@@ -17,7 +17,7 @@ from unskew.schemas.settings import Settings
 class Rating(Graded):
     """The tables learn from raw ratings, with the corrections' shifts beside them. Each has its own combiner.
 
-    `forecasts` has the raw rating that was expected just before each one of the last lesson, mood included.
+    `forecasts` has the raw rating that was expected just before each one of the last batch, mood included.
     """
 
     name = "rating"
@@ -25,7 +25,7 @@ class Rating(Graded):
     item_terms = ("level", *shifted, "fame")
     shortest_round = 1  # the units are reviewed after each round, and at first after each rating
 
-    def __init__(self, state: State, users: Rows, items: Rows, settings: Settings) -> None:
+    def __init__(self, state: State, users: KeyedTable, items: KeyedTable, settings: Settings) -> None:
         super().__init__(state, users, items, settings)
         self.forecasts: Floats = np.zeros(0)
         self._raw = Combiner(state, "model.rating.raw", WEIGHTS)

@@ -9,7 +9,7 @@ from io import BufferedIOBase
 
 import polars as pl
 
-from unskew.agents.route.stage import Intake
+from unskew.agents.route.stage import InputBatch
 from unskew.offline.formats.delimited import csv_tables
 from unskew.offline.formats.finding import EventFile
 from unskew.offline.formats.headers import Header
@@ -28,22 +28,22 @@ def quiet(step: str, done: float) -> None:
     """The `Report` that shows nothing."""
 
 
-def intakes(files: Iterable[EventFile], settings: Settings, report: Report = quiet) -> Iterator[Intake]:
+def input_batches(files: Iterable[EventFile], settings: Settings, report: Report = quiet) -> Iterator[InputBatch]:
     sizes = {file: file.path.stat().st_size for file in files}
     before, total = 0, sum(sizes.values()) or 1
     for file, size in sizes.items():
         try:
             with file.path.open("rb") as raw:
                 stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-                for intake in _intakes(file, stream, settings):
-                    yield intake
+                for inputs in _input_batches(file, stream, settings):
+                    yield inputs
                     report("Reading", (before + raw.tell()) / total)
         except UNREADABLE as error:
             raise UnskewError(f"cannot read {file.path}: {error}") from error
         before += size
 
 
-def _intakes(file: EventFile, stream: BufferedIOBase, settings: Settings) -> Iterator[Intake]:
+def _input_batches(file: EventFile, stream: BufferedIOBase, settings: Settings) -> Iterator[InputBatch]:
     source, origin = settings.mapping.get(file.source) or Source(), {"file": file.name}
     start = stream.read(4096)
     stream.seek(0)
@@ -52,9 +52,9 @@ def _intakes(file: EventFile, stream: BufferedIOBase, settings: Settings) -> Ite
     guess = "parquet" if start.startswith(b"PAR1") else "lines" if b"{" in start[:8] or source.decoder else "csv"
     if (form := file.format or guess) == "lines":
         for numbers, lines in json_lines(stream, is_json=not source.decoder):
-            yield Intake(file.source, origin, numbers, lines)
+            yield InputBatch(file.source, origin, numbers, lines)
         return
     header = Header(file.source, rules_of(file.source, settings))
     tables = csv_tables(stream, header, source) if form == "csv" else parquet_tables(stream, file.path, header)
     for numbers, table in tables:
-        yield Intake(file.source, origin, numbers, [], table=table)
+        yield InputBatch(file.source, origin, numbers, [], table=table)

@@ -13,7 +13,7 @@ from unskew.schemas.policies import Measure
 from unskew.schemas.profiles import Item, Profile, User
 from unskew.schemas.scores import BySignal, ModelRecord
 from unskew.serving.scores.index import Id, Ints
-from unskew.serving.scores.vectors import Rows, Vectors
+from unskew.serving.scores.vectors import Selection, Vectors
 
 FACTS = (*get_args(Measure), "flagged", "available")
 Names = tuple[str, ...]
@@ -77,13 +77,13 @@ class Generation:
         """Those of these rows that hold an item that is not delisted."""
         return items[self.fact("available", items) > 0]
 
-    def fact(self, name: str, items: Rows) -> Array:
+    def fact(self, name: str, items: Selection) -> Array:
         return self._facts()[items, FACTS.index(name)]
 
     def mean(self, fact: str) -> float:
         return float(self._totals[FACTS.index(fact)]) / max(len(self.items), 1)
 
-    def score(self, user: int, items: Rows) -> Array:
+    def score(self, user: int, items: Selection) -> Array:
         """NaN while the model has learnt nothing."""
         if not self.model.signals:
             return np.full(len(self.items.block(items)), np.nan)
@@ -94,17 +94,17 @@ class Generation:
         found = formula.scores(self.model, self.user_vectors(users), self.item_vectors(items))
         return {name: found[name] if name in found else np.full(len(items), np.nan) for name in formula.FIELDS}
 
-    def item_vectors(self, items: Rows) -> dict[str, Array]:
+    def item_vectors(self, items: Selection) -> dict[str, Array]:
         block = self.items.block(items).astype(np.float64)
         return {
-            name: self.items.part(block, name, len(signal.head.item) + len(signal.head.taste))[1]
+            name: self.items.named(block, name, len(signal.head.item) + len(signal.head.taste))[1]
             for name, signal in self.model.signals.items()
         }
 
     def user_vectors(self, users: int | Ints) -> dict[str, Array]:
         block, vectors = self.users.matrix[users], {}
         for name, signal in self.model.signals.items():
-            known, vector = self.users.part(block, name, len(signal.stranger))
+            known, vector = self.users.named(block, name, len(signal.stranger))
             if known.ndim:
                 vectors[name] = np.where(known[:, None], vector, signal.stranger)
             elif known:
@@ -112,7 +112,7 @@ class Generation:
         return vectors
 
     def _facts(self) -> Array:
-        return self.items.part(self.items.matrix, "facts", len(FACTS))[1]
+        return self.items.named(self.items.matrix, "facts", len(FACTS))[1]
 
     def _sums(self, item_ids: list[str]) -> Array:
         return np.asarray(self._facts()[self.items.find(item_ids)].sum(axis=0, dtype=float))

@@ -11,7 +11,7 @@ from unskew.schemas.formula import Array
 from unskew.serving.scores.index import Id, Index, Ints, hashes_of
 
 Vector = Sequence[float]
-Rows = Ints | slice
+Selection = Ints | slice
 
 
 class Vectors:
@@ -35,10 +35,10 @@ class Vectors:
     def find(self, ids: Sequence[Id]) -> Ints:
         return self._index.find(hashes_of(ids))
 
-    def block(self, rows: Rows) -> Array:
+    def block(self, rows: Selection) -> Array:
         return self.matrix[rows] if isinstance(rows, slice) else self.matrix.take(rows, axis=0)
 
-    def part(self, block: Array, name: str, width: int) -> tuple[Array, Array]:
+    def named(self, block: Array, name: str, width: int) -> tuple[Array, Array]:
         """From rows of the matrix: whether each has this vector, and the vectors, which are zeros where it has not."""
         start = self._starts.get((name, width))
         if start is None:

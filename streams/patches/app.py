@@ -19,7 +19,7 @@ from faust.app.base import BootStrategy
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.kafka import Security
 from unskew.streams.patches.consumer import FETCH_BYTES, Consumer, Transport
-from unskew.streams.patches.fetched import Batches, WholeBatches
+from unskew.streams.patches.fetched import FetchedBatches, WholeBatches
 from unskew.streams.patches.owner import OwnedApp, Owner
 from unskew.streams.patches.record_batch import encode_produce
 from unskew.streams.patches.tables import OwnedTable, OwnedTables
@@ -40,7 +40,7 @@ class App(OwnedApp):
 
     def __init__(self, settings: Settings, folder: Path, owner: Owner) -> None:
         self.owner = owner
-        fetching.MemoryRecords, fetching.PartitionRecords = Batches, WholeBatches
+        fetching.MemoryRecords, fetching.PartitionRecords = FetchedBatches, WholeBatches
         produce.ProduceRequest_v7.encode = encode_produce
         aiokafka.conn.READER_LIMIT = FETCH_BYTES  # or it would stop and start the socket for each 128 KB
         super().__init__(

@@ -10,7 +10,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from unskew.schemas.errors import UnskewError
-from unskew.streams.patches.fetched import Batch
+from unskew.streams.patches.fetched import FetchedBatch
 from unskew.streams.patches.owner import OwnedApp
 from unskew.streams.prefetch import HEARTBEAT_S, Fetch
 
@@ -55,7 +55,7 @@ class Thread(driver.AIOKafkaConsumerThread):
     async def poll(self, partitions: frozenset[TP], timeout: float, most: float) -> dict[TP, Fetch]:
         consumer = self._ensure_consumer()
         assignment = consumer._subscription.subscription.assignment
-        ready, batches, count = await self._ready(partitions, timeout), dict[TP, list[Batch]](), 0
+        ready, batches, count = await self._ready(partitions, timeout), dict[TP, list[FetchedBatch]](), 0
         states = {tp: state for tp in partitions if (state := assignment.state_value(tp))}
         starts = {tp: state._position for tp, state in states.items()}
         for tp in ready:
@@ -106,15 +106,15 @@ class Consumer(driver.Consumer):
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         owner, active = self.app.owner, frozenset(active_partitions or ())
-        if not (feeds := owner.feeds):
+        if not (prefetches := owner.prefetches):
             records = await self._thread.getmany({tp for tp in active if self._is_changelog_tp(tp)}, timeout)
             owner.beat(restoring=bool(records))
             return records
-        wanted = frozenset[TP]().union(*(feed.wanted for feed in feeds))
-        patience = min(feed.patience for feed in feeds)
+        wanted = frozenset[TP]().union(*(prefetch.wanted for prefetch in prefetches))
+        patience = min(prefetch.patience for prefetch in prefetches)
         fetches = await self._thread.call_thread(self._thread.poll, wanted, patience, POLL_RECORDS * owner.room)
         owner.beat(restoring=False)
-        polls = {min(feed.partitions): poll for feed in feeds if (poll := feed.offer(fetches))}
+        polls = {min(prefetch.partitions): poll for prefetch in prefetches if (poll := prefetch.offer(fetches))}
         return {tp: [ConsumerRecord(*tp, 0, 0, 0, None, poll, None, 0, 0, ())] for tp, poll in polls.items()}
 
     async def perform_seek(self) -> None:

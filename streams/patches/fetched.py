@@ -17,7 +17,7 @@ from crc32c import crc32c
 from faust.types import TP
 
 from unskew.columns.arrays import Ints
-from unskew.columns.binary_array import Parts
+from unskew.columns.binary_array import BinaryArray
 from unskew.columns.loops import compiled
 from unskew.schemas.errors import UnskewError
 from unskew.streams.patches.record_batch import FRAME, HEADER, LENGTH_END, TRANSACTIONAL
@@ -35,11 +35,11 @@ EXPANDED_BYTES = 8 << 20  # of one partition's fetch; the rest is fetched again
 
 class Fetched(NamedTuple):
     offsets: Ints
-    keys: Parts
-    values: Parts
+    keys: BinaryArray
+    values: BinaryArray
 
 
-class Batch:
+class FetchedBatch:
     """To the fetcher it is a batch of one record: itself."""
 
     def __init__(self, data: memoryview, source: str) -> None:
@@ -59,10 +59,10 @@ class Batch:
         """It could not have been made otherwise."""
         return True
 
-    def __iter__(self) -> Iterator["Batch"]:
+    def __iter__(self) -> Iterator["FetchedBatch"]:
         return iter([self] if self.count else [])
 
-    def __next__(self) -> "Batch":
+    def __next__(self) -> "FetchedBatch":
         return next(iter(self))
 
     @property
@@ -71,7 +71,7 @@ class Batch:
         return records_in([self], 0).keys[0]
 
 
-class Batches:
+class FetchedBatches:
     """One partition's answer to a fetch. It may end in the middle of a batch."""
 
     def __init__(self, data: bytes | None) -> None:
@@ -84,9 +84,9 @@ class Batches:
     def has_next(self) -> bool:
         return self._end() <= len(self.data) and self._expanded < EXPANDED_BYTES
 
-    def next_batch(self) -> Batch:
+    def next_batch(self) -> FetchedBatch:
         start, self._at = self._at, self._end()
-        batch = Batch(memoryview(self.data)[start : self._at], self.source)
+        batch = FetchedBatch(memoryview(self.data)[start : self._at], self.source)
         self._expanded += len(batch.records)
         return batch
 
@@ -99,7 +99,7 @@ class WholeBatches(PartitionRecords):  # type: ignore[misc]
 
     topics: frozenset[str] = frozenset()
 
-    def __init__(self, tp: TP, batches: Batches, *args: Any) -> None:
+    def __init__(self, tp: TP, batches: FetchedBatches, *args: Any) -> None:
         batches.source = f"{tp[0]} partition {tp[1]}"
         super().__init__(tp, batches if tp[0] in self.topics else MemoryRecords(batches.data), *args)
 
@@ -112,14 +112,14 @@ class WholeBatches(PartitionRecords):  # type: ignore[misc]
         return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
-def records_in(batches: list[Batch], start: int) -> Fetched:
+def records_in(batches: list[FetchedBatch], start: int) -> Fetched:
     """Those from the offset `start` on: a fetch begins with the whole of the batch that holds it."""
     data = np.frombuffer(b"".join([batch.records for batch in batches]), np.uint8)
     counts = [batch.count for batch in batches]
     fields = _read_records(data, sum(counts))
     fields[0] += np.repeat(np.array([batch.base_offset for batch in batches], np.int64), counts)
     offsets, *places = fields[:, np.searchsorted(fields[0], start) :]
-    return Fetched(offsets, Parts(data, *places[:2]), Parts(data, *places[2:]))
+    return Fetched(offsets, BinaryArray(data, *places[:2]), BinaryArray(data, *places[2:]))
 
 
 @compiled

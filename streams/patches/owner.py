@@ -5,11 +5,11 @@ from typing import Protocol
 import faust
 import rocksdict
 
-from unskew.streams.prefetch import Feed
+from unskew.streams.prefetch import PrefetchBuffer
 
 
 class Owner(Protocol):
-    feeds: list[Feed]
+    prefetches: list[PrefetchBuffer]
 
     @property
     def room(self) -> float: ...

@@ -13,7 +13,7 @@ from aiokafka.protocol.types import Int32, String
 from crc32c import crc32c
 
 from unskew.columns.arrays import Ints
-from unskew.columns.binary_array import Parts, copy_part
+from unskew.columns.binary_array import BinaryArray, copy_bytes
 from unskew.columns.loops import compiled
 
 FRAME = struct.Struct(">qiibI")  # base offset, length, leader epoch, format, checksum of what follows
@@ -26,7 +26,7 @@ RECORD_BYTES = 24  # the most that a record's lengths and offset take
 class RecordBatch:
     """It has the methods that aiokafka's sender calls on a batch of its own."""
 
-    def __init__(self, keys: Parts, values: Parts, transactional: bool) -> None:
+    def __init__(self, keys: BinaryArray, values: BinaryArray, transactional: bool) -> None:
         self._count, self._attributes = len(keys), TRANSACTIONAL * transactional
         start = FRAME.size + HEADER.size
         out = np.empty(start + int(keys.sizes.sum() + values.sizes.sum()) + RECORD_BYTES * self._count, np.uint8)
@@ -79,8 +79,8 @@ def _write_records(
         at = _put_number(out, at, size)
         at = _put_number(out, _put_number(out, at, 0), 0)  # no attributes, and the batch's time
         at = _put_number(out, at, number)
-        at = copy_part(out, _put_number(out, at, key), keys, key_starts[number], key)
-        at = copy_part(out, _put_number(out, at, value), values, value_starts[number], value)
+        at = copy_bytes(out, _put_number(out, at, key), keys, key_starts[number], key)
+        at = copy_bytes(out, _put_number(out, at, value), values, value_starts[number], value)
         at = _put_number(out, at, 0)  # no headers
     return at
 

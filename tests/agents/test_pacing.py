@@ -6,12 +6,12 @@ from stages import NOW, Stages, T, carried, rated, shown
 
 from unskew.agents.health import Health
 from unskew.columns.blocks import Block
-from unskew.columns.keyed_table import TEXT, Rows
+from unskew.columns.keyed_table import TEXT, KeyedTable
 from unskew.schemas.events import EVENTS
 
 
 def progress(**source):
-    return Block("progress", note={"kinds": {"all": list(EVENTS)}, "progress": {"all": source}})
+    return Block("progress", metadata={"kinds": {"all": list(EVENTS)}, "progress": {"all": source}})
 
 
 def expects_more(stages, unread=False):
@@ -58,7 +58,7 @@ def test_a_partition_labels_only_so_much_more_than_has_been_learnt_from_it(elsew
 
 
 def test_long_ids_count_towards_a_tables_size():
-    rows, sizes = Rows("users"), []
+    rows, sizes = KeyedTable("users"), []
     places = rows.touch(np.arange(1, 10_001, dtype=np.uint64))
     for length in (8, 100):
         rows.column("id", TEXT)[places] = "x" * length
@@ -74,7 +74,7 @@ def test_large_tables_leave_room_for_smaller_batches_with_the_same_lists():
         stages = Stages(partitions=1)
         stages.send("impressions", [shown(f"l{at}", at, items=[f"{n:0200}" for n in range(100)]) for at in range(400)])
         (correct,) = stages.correct
-        correct.receive(Block("end", note={"positions": {"all": 0}}))
+        correct.receive(Block("end", metadata={"positions": {"all": 0}}))
         correct.receive(progress(position=0, backlog=False, checked=NOW))
         while correct.has_work:
             if "impressions" in (frames := correct.take(room)):

@@ -48,7 +48,7 @@ def test_stored_state_opens_and_goes_on(path):
             assert stages.scores[key]["score"] == pytest.approx(record["score"], abs=0.05)
     curves = [dict(one.out["biases"])["position/default"]["estimate"] for one in (stages, fresh)]
     assert curves[0] == pytest.approx(curves[1], abs=0.02)
-    assert len(stages.learn.learner.users) == 21
+    assert len(stages.learn.trainer.users) == 21
 
     plays = [
         played("b", on="open", event_id="seen"),

@@ -6,17 +6,17 @@ import numpy as np
 import polars as pl
 from cluster import Service
 
-from unskew.offline.replay import learned
+from unskew.offline.replay import trainer_after
 
 SLOWER_THAN_A_SESSION = """
 import asyncio
-from unskew.agents.worker.supervisor import Service
+from unskew.agents.worker.supervisor import Supervisor
 
-async def slowly(self, take_over=Service.take_over):
+async def slowly(self, take_over=Supervisor.take_over):
     await asyncio.sleep(9)
     await take_over(self)
 
-Service.take_over = slowly
+Supervisor.take_over = slowly
 """
 
 
@@ -42,7 +42,7 @@ def test_joining_leaving_and_freezing_changes_neither_labels_nor_estimates(broke
         assert [first.stop(), second.stop()] == [0, 0]
         curve, scores = service.latest("biases")["position/default"], service.latest("scores")
 
-    alone = learned(
+    alone = trainer_after(
         {kind: pl.DataFrame(sent.of(kind)) for kind in ("impressions", "plays", "ratings")}, service.settings
     )
     (expected,) = (bias for bias in alone.biases if bias.key == "position/default")

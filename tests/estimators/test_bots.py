@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from simulated import only
-from stepwise import gathered, taught
+from stepwise import gathered, trained
 
 from unskew.estimators.statistics.evidence import GROUPS, jackknife
 
@@ -13,7 +13,7 @@ DIALS = {"position": 0.7, "anchoring": 0.2, "conformity": 0.3, "self_selection":
 @pytest.fixture(scope="module")
 def service():
     logs = only(lists=15_000, ratings=12_000, playlist_plays=8000, shuffled_share=0.2, own_playlist=0.4, **DIALS)
-    return logs, {bias.key: bias for bias in taught(logs.frames)[0].biases}
+    return logs, {bias.key: bias for bias in trained(logs.frames)[0].biases}
 
 
 def bot(logs, start):
@@ -40,7 +40,7 @@ def bot(logs, start):
 @pytest.mark.parametrize(("start", "at_once"), [(0, None), (0.8, None), (0, 100), (0.5, 100)])
 def test_a_bot_with_a_tenth_of_the_events_moves_no_estimate_out_of_its_interval(service, start, at_once):
     logs, clean = service
-    biases = {bias.key: bias for bias in taught(bot(logs, start), at_once)[0].biases}
+    biases = {bias.key: bias for bias in trained(bot(logs, start), at_once)[0].biases}
     for key in KEYS:
         estimate = np.array(biases[key].estimate)
         assert ((clean[key].low <= estimate) & (estimate <= clean[key].high)).all(), key
@@ -48,7 +48,7 @@ def test_a_bot_with_a_tenth_of_the_events_moves_no_estimate_out_of_its_interval(
 
 @pytest.mark.parametrize("users", [3, 30, 3000])
 def test_ordinary_users_are_trusted_however_few_they_are(users):
-    _, seen = taught(only(ratings=10_000, users=users, activity_skew=0.5).frames)
+    _, seen = trained(only(ratings=10_000, users=users, activity_skew=0.5).frames)
     assert gathered(seen, "ratings", "trust").mean() > 0.98
 
 

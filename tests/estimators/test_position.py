@@ -3,7 +3,7 @@ import polars as pl
 import public_data as public
 import pytest
 from simulated import found, only
-from stepwise import taught
+from stepwise import trained
 
 KEY = "position/default"
 FALLING = np.arange(1, 11) ** -0.7
@@ -29,9 +29,9 @@ def with_slots(frames):
     return plays.drop("item_ids").with_columns(slot=slot)
 
 
-def last_lesson(frames):
-    learner, lessons = taught(frames)
-    return next(lesson for lesson in reversed(lessons) if lesson.lists is not None), learner
+def last_batch(frames):
+    trainer, training_batches = trained(frames)
+    return next(batch for batch in reversed(training_batches) if batch.lists is not None), trainer
 
 
 @pytest.mark.parametrize("shuffle", ["top", "fairpairs", "randpair"])
@@ -99,10 +99,10 @@ def test_the_click_model_alone_is_reported_and_not_applied(scores):
 
 
 def test_a_flat_curve_leaves_the_labels_alone():
-    lesson, learner = last_lesson(service(position=0))
-    assert learner.biases[0].status == "randomized"
-    assert (lesson.lists.label == lesson.lists.raw).all()
-    assert not lesson.lists.corrections
+    batch, trainer = last_batch(service(position=0))
+    assert trainer.biases[0].status == "randomized"
+    assert (batch.lists.label == batch.lists.raw).all()
+    assert not batch.lists.corrections
 
 
 def test_chance_in_a_few_fully_shuffled_lists_is_not_applied():
@@ -114,8 +114,8 @@ def test_chance_in_a_few_fully_shuffled_lists_is_not_applied():
 
 def test_labels_are_clicks_over_clipped_propensities_of_their_own_surface():
     curves = {"steep": [1, 0.3, 0.005, 0.2], "flat": [1, 1, 1, 1]}
-    lesson, learner = last_lesson(service(curves=curves, slots=4, shuffled_share=1))
-    lists, steep = lesson.lists, next(bias for bias in learner.biases if bias.key == "position/steep")
+    batch, trainer = last_batch(service(curves=curves, slots=4, shuffled_share=1))
+    lists, steep = batch.lists, next(bias for bias in trainer.biases if bias.key == "position/steep")
     on_steep = lists.frame["surface"].to_numpy() == "steep"
     np.testing.assert_allclose(lists.propensity.reshape(-1, 4)[on_steep].mean(axis=0), [1, 0.3, 0.02, 0.2], rtol=0.15)
     assert (lists.propensity.reshape(-1, 4)[~on_steep] == 1).all()
@@ -163,12 +163,12 @@ def test_a_second_page_continues_the_curve():
         for page in (0, 1)
     ]
     plays = plays.with_columns(impression_id=pl.format("{}/{}", "impression_id", (pl.col("slot") - 1) // 5))
-    lesson, learner = last_lesson({"impressions": pl.concat(pages), "plays": plays})
-    bias = learner.biases[0]
+    batch, trainer = last_batch({"impressions": pl.concat(pages), "plays": plays})
+    bias = trainer.biases[0]
     assert bias.details["evidence_by_slot"][4:6] == ["shuffles", "extrapolated"]
     assert covered(bias) >= 0.9
     assert error(bias) < 0.2
-    assert lesson.lists.propensity[lesson.lists.slot == 6].max() < 0.45
+    assert batch.lists.propensity[batch.lists.slot == 6].max() < 0.45
 
 
 @pytest.mark.parametrize("leaves_after_a_click", [False, True])

@@ -2,7 +2,7 @@ import msgspec
 import polars as pl
 import pytest
 
-from unskew.offline.replay import learned
+from unskew.offline.replay import trainer_after
 from unskew.schemas.settings import Settings
 
 START = 1_700_000_000_000
@@ -30,10 +30,10 @@ def lists(*item_ids, count, user_id="ann", **fields):
 def records(settings=None, catalogue=CATALOGUE, **events):
     frames = {kind: rows if isinstance(rows, pl.DataFrame) else timed(rows) for kind, rows in events.items()}
     frames |= {"items": pl.DataFrame(catalogue)} if catalogue else {}
-    learner = learned(frames, msgspec.convert(settings or {}, Settings))
-    items, users = learner.item_records(learner.items.live()), learner.user_records(learner.users.live())
+    trainer = trainer_after(frames, msgspec.convert(settings or {}, Settings))
+    items, users = trainer.item_records(trainer.items.live()), trainer.user_records(trainer.users.live())
     profiles = {user["user_id"]: user.get("profile") for user in users.to_dicts()}
-    return {item["item_id"]: item for item in items.to_dicts()}, profiles, learner
+    return {item["item_id"]: item for item in items.to_dicts()}, profiles, trainer
 
 
 def test_items_carry_the_catalogue():
@@ -93,7 +93,7 @@ def test_the_playlist_has_the_latest_tracks_that_are_still_in_it():
 
 
 def test_a_service_without_the_fields_stores_and_publishes_nothing():
-    items, profiles, learner = records(catalogue=None, plays=plays("a", "b", user_country="GB"))
+    items, profiles, trainer = records(catalogue=None, plays=plays("a", "b", user_country="GB"))
     assert profiles == {"ann": None}
     assert not {"categories", "flagged", "country", "delisted"} & items["a"].keys()
-    assert not [name for rows in learner.state.tables.values() for name in (rows.name, *rows.columns) if "prof" in name]
+    assert not [name for rows in trainer.state.tables.values() for name in (rows.name, *rows.columns) if "prof" in name]

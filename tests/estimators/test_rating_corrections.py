@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy.signal import lfilter
 from simulated import covers, found, only
-from stepwise import gathered, taught
+from stepwise import gathered, trained
 
 ANCHORING, CONFORMITY, SELECTION = "anchoring/all", "conformity/all", "self_selection/all"
 
@@ -14,17 +14,17 @@ def rated(**knobs):
 
 def label_error(logs):
     """The labels' error over the raw ratings', once the estimates have settled, and the bias records."""
-    learner, seen = taught(logs.frames)
+    trainer, seen = trained(logs.frames)
     honest = logs.truth.ratings["honest"].to_numpy()
     label, raw = (
         np.sqrt(np.mean((gathered(seen, "ratings", name) - honest)[10_000:] ** 2)) for name in ("label", "raw")
     )
-    return label / raw, {bias.key: bias for bias in learner.biases}
+    return label / raw, {bias.key: bias for bias in trainer.biases}
 
 
 def test_a_shared_mood_is_no_anchor_and_nothing_is_corrected():
-    learner, seen = taught(rated(shown_mean=True).frames)
-    biases = {bias.key: bias for bias in learner.biases}
+    trainer, seen = trained(rated(shown_mean=True).frames)
+    biases = {bias.key: bias for bias in trainer.biases}
     assert biases[ANCHORING].details["naive"] > 0.2
     assert biases[ANCHORING].details["pair_test"]["p_value"] < 1e-6
     for key in (ANCHORING, CONFORMITY, SELECTION):
@@ -74,8 +74,8 @@ def test_borensteins_table_rises_with_the_previous_rating():
 @pytest.mark.parametrize("spread", [0, 1])
 def test_users_get_their_own_susceptibility_only_where_they_differ(spread):
     logs = rated(anchoring=0.3, anchoring_spread=spread, users=200, activity_skew=0.5)
-    learner, _ = taught(logs.frames)
-    records = learner.user_records(learner.users.live())
+    trainer, _ = trained(logs.frames)
+    records = trainer.user_records(trainer.users.live())
     own, true = records["anchoring"].to_numpy(), logs.truth.world.users.susceptibility
     if spread:
         assert np.corrcoef(own, true[logs.truth.numbers(records["user_id"])])[0, 1] > 0.7
@@ -105,7 +105,7 @@ def test_the_scale_and_one_absurd_rating_make_no_difference(shift, factor):
 
 
 def test_labels_stay_on_the_scale():
-    _, seen = taught(rated(anchoring=0.3, conformity=0.3, stars=True, ratings=10_000).frames)
+    _, seen = trained(rated(anchoring=0.3, conformity=0.3, stars=True, ratings=10_000).frames)
     labels = gathered(seen, "ratings", "label")
     assert (labels.min(), labels.max()) == (1, 5)
     assert len(np.unique(labels)) > 100
@@ -127,9 +127,9 @@ def test_a_running_mean_is_not_taken_for_a_pull():
 
 def test_weights_bring_the_mean_rating_toward_that_of_all_items():
     logs = rated(self_selection=1)
-    learner, seen = taught(logs.frames)
+    trainer, seen = trained(logs.frames)
     raw, weight = (gathered(seen, "ratings", name)[10_000:] for name in ("raw", "weight"))
-    truth, bias = logs.truth.item_means("rating").mean(), next(b for b in learner.biases if b.key == SELECTION)
+    truth, bias = logs.truth.item_means("rating").mean(), next(b for b in trainer.biases if b.key == SELECTION)
     assert abs(np.average(raw, weights=weight) - truth) < 0.5 * abs(raw.mean() - truth)
     assert bias.estimate == pytest.approx(raw.mean() - np.average(raw, weights=weight), abs=0.04)
     assert bias.details["weighted_by"] == ["popularity"]

@@ -11,13 +11,13 @@ import polars as pl
 import pytest
 from simulated import only
 
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.state import State
-from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import MemoryStore
-from unskew.columns.training_batch import Lesson
-from unskew.estimators.registry import ESTIMATORS, correct
-from unskew.offline.replay import lessons
+from unskew.columns.training_batch import TrainingBatch
+from unskew.estimators.registry import ESTIMATORS, apply_corrections
+from unskew.offline.replay import training_batches
 from unskew.schemas.settings import Settings
 
 
@@ -68,24 +68,24 @@ def service(*planted, **changes):
     return only(**SERVICE | {dial: value for name in planted for dial, value in PLANTED[name].dial.items()} | changes)
 
 
-def teach(learner, batches):
+def learn_from(trainer, batches):
     for frames in batches:
         if "items" in frames:
-            learner.catalogue(frames["items"])
-        if (lesson := Lesson.of(frames)).parts():
-            learner.learn(lesson)
-        learner.refresh()
-    return learner
+            trainer.catalogue(frames["items"])
+        if (batch := TrainingBatch.of(frames)).all_events():
+            trainer.learn(batch)
+        trainer.refresh()
+    return trainer
 
 
 def fresh(settings=None):
-    return Learner(State(), settings or Settings())
+    return Trainer(State(), settings or Settings())
 
 
-def output(learner, name):
+def output(trainer, name):
     """Everything that one estimator shows to the world."""
-    estimator = next(estimator for estimator in learner.estimators if estimator.name == name)
-    items, users = (rows.live()[np.argsort(rows.keys[rows.live()])] for rows in (learner.items, learner.users))
+    estimator = next(estimator for estimator in trainer.estimators if estimator.name == name)
+    items, users = (rows.live()[np.argsort(rows.keys[rows.live()])] for rows in (trainer.items, trainer.users))
     estimate = estimator.estimate()
     return {
         "biases": {bias.key: msgspec.structs.asdict(bias) for bias in estimate.biases},
@@ -104,8 +104,8 @@ def numbers(value):
         yield value
 
 
-def assert_sound(learner, name):
-    shown = output(learner, name)
+def assert_sound(trainer, name):
+    shown = output(trainer, name)
     assert np.isfinite(list(numbers(shown))).all()
     assert len(orjson.dumps(shown["parameters"])) < 250_000
     for bias in orjson.loads(msgspec.json.encode(shown["biases"])).values():
@@ -124,10 +124,10 @@ def test_every_estimator_is_planted_or_has_no_dial():
 
 @every_estimator
 def test_cold_start_claims_nothing(name):
-    learner = fresh()
-    assert_sound(learner, name)
-    assert name not in learner.parameters
-    statuses = {bias["status"] for bias in output(learner, name)["biases"].values()}
+    trainer = fresh()
+    assert_sound(trainer, name)
+    assert name not in trainer.parameters
+    statuses = {bias["status"] for bias in output(trainer, name)["biases"].values()}
     assert statuses == {"unidentified"} or (not statuses and name not in PLANTED)
 
 
@@ -178,19 +178,19 @@ DEGENERATE = {
 
 @functools.cache
 def after_degenerate(case):
-    batches = list(lessons(DEGENERATE[case](), Settings()))
-    return teach(fresh(), batches), batches
+    batches = list(training_batches(DEGENERATE[case](), Settings()))
+    return learn_from(fresh(), batches), batches
 
 
 @every_estimator
 @pytest.mark.parametrize("case", DEGENERATE)
 def test_degenerate_input_gives_finite_output(name, case):
-    learner, batches = after_degenerate(case)
-    assert_sound(learner, name)
-    if name in learner.parameters:
-        for lesson in map(Lesson.of, batches):
-            correct(lesson, {name: learner.parameters[name]})
-            for events in filter(None, (lesson.lists, lesson.plays, lesson.ratings)):
+    trainer, batches = after_degenerate(case)
+    assert_sound(trainer, name)
+    if name in trainer.parameters:
+        for batch in map(TrainingBatch.of, batches):
+            apply_corrections(batch, {name: trainer.parameters[name]})
+            for events in filter(None, (batch.lists, batch.plays, batch.ratings)):
                 assert np.isfinite(events.weight).all()
                 assert np.isfinite(events.label[~np.isnan(events.raw)]).all()
 
@@ -198,12 +198,12 @@ def test_degenerate_input_gives_finite_output(name, case):
 @pytest.fixture(scope="module")
 def batches():
     """A service with every bias at once."""
-    return list(lessons(service(*PLANTED, ranker_scores=True, context_share=0.1).frames, Settings()))
+    return list(training_batches(service(*PLANTED, ranker_scores=True, context_share=0.1).frames, Settings()))
 
 
 @pytest.fixture(scope="module")
 def whole(batches):
-    return teach(fresh(), batches)
+    return learn_from(fresh(), batches)
 
 
 @pytest.fixture(scope="module")
@@ -215,7 +215,7 @@ def recut(batches):
         for start, end in itertools.pairwise(shares):
             cut = {kind: frame[round(start * len(frame)) : round(end * len(frame))] for kind, frame in frames.items()}
             pieces.append({kind: frame for kind, frame in cut.items() if frame.height})
-    return teach(fresh(), pieces)
+    return learn_from(fresh(), pieces)
 
 
 @every_estimator
@@ -239,10 +239,10 @@ def restored(batches):
     """Stopped, saved and loaded after every third batch."""
     table = MemoryStore()
     for start in range(0, len(batches), 3):
-        storage = Storage(table)
-        teach(Learner(storage.state, Settings()), batches[start : start + 3])
+        storage = SavedState(table)
+        learn_from(Trainer(storage.state, Settings()), batches[start : start + 3])
         table.write(storage.save())
-    return Learner(Storage(table).state, Settings())
+    return Trainer(SavedState(table).state, Settings())
 
 
 @every_estimator
@@ -258,17 +258,17 @@ def test_saving_and_restoring_changes_nothing(name, whole, restored):
 def sizes():
     """Bytes by name, after each of many waves in which every user, item, surface, context and country is new."""
     settings = msgspec.convert({"memory": {"users": 500, "items": 500, "pairs": 2000}}, Settings)
-    learner, sizes = fresh(settings), []
+    trainer, sizes = fresh(settings), []
     for wave in range(12):
         logs = small(seed=wave, end_ms=1_700_000_000_000 + wave * 7 * 86_400_000, context_share=0.3, ranker_scores=True)
         new = {name: pl.col(name) + f"-{wave}" for name in ("user_id", "item_id", "playlist_owner_id")}
         new |= {name: pl.col(name).list.eval(pl.element() + f"-{wave}") for name in ("item_ids", "tags", "categories")}
         many = pl.format("{}-{}", pl.lit(wave), pl.int_range(pl.len()) % 100)
         new |= dict.fromkeys(("surface", "ranker", "country", "user_country"), many)
-        for frames in lessons(with_columns(logs, **new, context=pl.col("context") + many), settings):
-            teach(learner, [frames])
-            learner.state.advance(learner.state.now + 1)
-        state = learner.state
+        for frames in training_batches(with_columns(logs, **new, context=pl.col("context") + many), settings):
+            learn_from(trainer, [frames])
+            trainer.state.advance(trainer.state.now + 1)
+        state = trainer.state
         held = {name: array.nbytes for name, array in state.arrays.items()}
         held |= {name: len(orjson.dumps(note, option=orjson.OPT_SERIALIZE_NUMPY)) for name, note in state.notes.items()}
         for table, rows in state.tables.items():
@@ -295,12 +295,14 @@ def test_memory_stops_growing(name, sizes):
 def alone(name=None):
     """What all the estimators together make of a service with one bias: their records, and its events corrected."""
     logs = service(name) if name in PLANTED else service(**UNESTIMATED.get(name, {}))
-    batches = list(lessons(logs.frames, Settings()))
-    learner = teach(fresh(), batches)
+    batches = list(training_batches(logs.frames, Settings()))
+    trainer = learn_from(fresh(), batches)
     kinds = ("plays", "ratings")
-    lesson = Lesson.of({kind: pl.concat([b[kind] for b in batches if kind in b], how="diagonal") for kind in kinds})
-    correct(lesson, learner.parameters)
-    return {bias.key: bias for bias in learner.biases}, lesson, logs.truth
+    batch = TrainingBatch.of(
+        {kind: pl.concat([b[kind] for b in batches if kind in b], how="diagonal") for kind in kinds}
+    )
+    apply_corrections(batch, trainer.parameters)
+    return {bias.key: bias for bias in trainer.biases}, batch, logs.truth
 
 
 def standard_errors_from(bias, value):
@@ -338,8 +340,8 @@ def test_one_cause_is_claimed_by_one_estimator(name):
 
 @every_cause
 def test_ratings_are_corrected_once(name):
-    _, lesson, truth = alone(name)
-    ratings = lesson.ratings
+    _, batch, truth = alone(name)
+    ratings = batch.ratings
     honest = ratings.frame.join(truth.ratings, on="event_id", maintain_order="left")["honest"].to_numpy()
     before, after = (np.sqrt(np.mean((values - honest) ** 2)) for values in (ratings.raw, ratings.label))
     assert after <= before / 2
@@ -348,8 +350,8 @@ def test_ratings_are_corrected_once(name):
 @every_cause
 def test_plays_are_corrected_once(name):
     """Removing a cause twice would leave it in the labels with the opposite sign."""
-    _, lesson, truth = alone(name)
-    plays = lesson.plays.frame.with_columns(label=lesson.plays.label).filter(pl.col("playlist_id").is_not_null())
+    _, batch, truth = alone(name)
+    plays = batch.plays.frame.with_columns(label=batch.plays.label).filter(pl.col("playlist_id").is_not_null())
     own, label = pl.col("own_playlist"), pl.col("label")
     lifts = plays.group_by("user_id", "item_id").agg(lift=label.filter(own).mean() - label.filter(~own).mean())
     assert lifts["lift"].mean() == pytest.approx(0, abs=0.025)

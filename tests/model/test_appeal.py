@@ -76,8 +76,8 @@ def test_a_bot_moves_no_item(logs, found):
     )
     clicks = lists.explode("item_ids", empty_as_null=False).rename({"item_ids": "item_id"})
     flooded = {"impressions": pl.concat([logs.impressions, lists], how="diagonal"), "items": logs.items}
-    learner = model_of(flooded | {"plays": pl.concat([logs.plays, clicks], how="diagonal")})
-    assert scores(learner, ["nobody"] * 10, worst)["appeal"].max() < np.median(found["appeal"])
+    trainer = model_of(flooded | {"plays": pl.concat([logs.plays, clicks], how="diagonal")})
+    assert scores(trainer, ["nobody"] * 10, worst)["appeal"].max() < np.median(found["appeal"])
 
 
 def test_a_new_item_takes_after_its_tags(logs):
@@ -105,8 +105,8 @@ def two_camps(count):
     [("plays", {}), ("plays", {"impression_id": "never-logged"}), ("playlists", {"playlist_id": "p", "action": "add"})],
 )
 def test_choices_alone_teach_popularity_and_taste(kind, columns):
-    learner = model_of({kind: events(*two_camps(6000), **columns)})
-    found = scores(learner, ["u0", "u0", "u1", "u1", "new", "new", "new"], ["i4", "i5", "i4", "i5", "i0", "i4", "new"])
+    trainer = model_of({kind: events(*two_camps(6000), **columns)})
+    found = scores(trainer, ["u0", "u0", "u1", "u1", "new", "new", "new"], ["i4", "i5", "i4", "i5", "i0", "i4", "new"])
     assert set(found) == {"score", "raw_score"}
     liked, other, odd_other, odd_liked, popular, usual, unknown = found["score"]
     assert liked > 3 * other and odd_liked > 3 * odd_other

@@ -2,11 +2,11 @@ import numpy as np
 import polars as pl
 import pytest
 from accuracy_parts.measures import rating_errors
-from scoring import events, grid, model_of, published, scores, settings, taught
+from scoring import events, grid, model_of, published, scores, settings, trained
 from simulated import only
 
-from unskew.columns.training_batch import Lesson
-from unskew.offline.replay import lessons
+from unskew.columns.training_batch import TrainingBatch
+from unskew.offline.replay import training_batches
 
 SMALL = {"users": 200, "items": 100}
 
@@ -42,11 +42,11 @@ def test_one_absurd_rating_poisons_nothing(logs, place):
 
 
 def test_a_label_that_is_no_number_is_skipped(logs):
-    first, *rest = lessons({"ratings": logs.ratings.head(3000)}, settings())
-    learner, lesson = taught([first]), Lesson.of(rest[0])
-    lesson.ratings.label[::3] = np.nan
-    learner.learn(lesson)
-    assert np.isfinite(grid(taught(rest[1:], learner), logs.truth)["score"]).all()
+    first, *rest = training_batches({"ratings": logs.ratings.head(3000)}, settings())
+    trainer, batch = trained([first]), TrainingBatch.of(rest[0])
+    batch.ratings.label[::3] = np.nan
+    trainer.learn(batch)
+    assert np.isfinite(grid(trained(rest[1:], trainer), logs.truth)["score"]).all()
 
 
 def test_thumbs_that_are_nearly_all_up_still_rank():

@@ -3,14 +3,14 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
-from scoring import UNCORRECTED, grid, published, scores, settings, taught
+from scoring import UNCORRECTED, grid, published, scores, settings, trained
 
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.records import encode
-from unskew.columns.storage.saved_state import Storage
+from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import MemoryStore
 from unskew.evaluation.simulator import Scenario, simulate
-from unskew.offline.replay import lessons
+from unskew.offline.replay import training_batches
 from unskew.schemas import formula
 from unskew.schemas.errors import UnskewError
 
@@ -25,19 +25,19 @@ def logs():
 
 @pytest.fixture(scope="module")
 def batches(logs):
-    return list(lessons(logs.frames, settings()))
+    return list(training_batches(logs.frames, settings()))
 
 
 @pytest.fixture(scope="module")
-def learner(batches):
-    return taught(batches)
+def trainer(batches):
+    return trained(batches)
 
 
-def test_the_records_give_the_services_own_scores(learner):
-    model, items, users = published(learner)
+def test_the_records_give_the_services_own_scores(trainer):
+    model, items, users = published(trainer)
     vectors = {name: np.array([item.vectors[name] for item in items.values()], np.float32) for name in model.signals}
     user = {name: np.array(vector, np.float32) for name, vector in users["u3"].vectors.items()}
-    personal, own = formula.scores(model, user, vectors), scores(learner, ["u3"] * len(items), list(items))
+    personal, own = formula.scores(model, user, vectors), scores(trainer, ["u3"] * len(items), list(items))
     assert set(own) == set(formula.FIELDS)
     for name, values in formula.scores(model, {}, vectors).items():
         assert values == pytest.approx([getattr(item, name) for item in items.values()], rel=1e-6)
@@ -47,12 +47,12 @@ def test_the_records_give_the_services_own_scores(learner):
     assert sum(parts.values()) == pytest.approx(own["score"] - own["raw_score"])
 
 
-def test_predicting_changes_nothing(learner):
-    sizes, before = (len(learner.users), len(learner.items)), published(learner)
-    found = scores(learner, ["nobody", "u1", "nobody"], ["i1", "nothing", "nothing"])
+def test_predicting_changes_nothing(trainer):
+    sizes, before = (len(trainer.users), len(trainer.items)), published(trainer)
+    found = scores(trainer, ["nobody", "u1", "nobody"], ["i1", "nothing", "nothing"])
     assert np.isfinite(list(found.values())).all()
     assert found["score"][0] == pytest.approx(before[1]["i1"].score, rel=1e-5)
-    assert (len(learner.users), len(learner.items)) == sizes and published(learner) == before
+    assert (len(trainer.users), len(trainer.items)) == sizes and published(trainer) == before
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -67,7 +67,7 @@ def test_the_cut_of_the_batches_does_not_matter(logs, batches, kind, monkeypatch
     def cut(ends):
         parts = [{kind: events[start:end]} for start, end in itertools.pairwise([0, *ends, events.height])]
         parts[0]["items"] = batches[0]["items"]
-        return grid(taught(parts, corrections=UNCORRECTED), logs.truth)
+        return grid(trained(parts, corrections=UNCORRECTED), logs.truth)
 
     whole, pieces = cut([]), cut([*range(1, 20), *range(20, events.height, 611)])
     for name, values in whole.items():
@@ -77,33 +77,33 @@ def test_the_cut_of_the_batches_does_not_matter(logs, batches, kind, monkeypatch
 def test_river_makes_the_published_weights(batches, monkeypatch):
     from river.linear_model import BayesianLinearRegression
 
-    before = taught(batches).model.record().signals
+    before = trained(batches).model.record().signals
     monkeypatch.setattr(BayesianLinearRegression, "predict_one", lambda self, features: 0.0)
-    after = taught(batches).model.record().signals
+    after = trained(batches).model.record().signals
     assert [after[name].head.item != before[name].head.item for name in before] == [True] * 3
 
 
-def test_a_restart_changes_nothing(logs, batches, learner):
+def test_a_restart_changes_nothing(logs, batches, trainer):
     table = MemoryStore()
     for batch in batches:
-        storage = Storage(table)
-        restarted = taught([batch], Learner(storage.state, settings()))
+        storage = SavedState(table)
+        restarted = trained([batch], Trainer(storage.state, settings()))
         table.write(storage.save())
-    assert grid(restarted, logs.truth)["score"] == pytest.approx(grid(learner, logs.truth)["score"], rel=1e-4)
+    assert grid(restarted, logs.truth)["score"] == pytest.approx(grid(trainer, logs.truth)["score"], rel=1e-4)
 
 
-def test_another_number_of_factors_is_refused_at_start_up(learner):
+def test_another_number_of_factors_is_refused_at_start_up(trainer):
     with pytest.raises(UnskewError, match=r"factors.*put the setting back"):
-        Learner(learner.state, settings(model={"factors": 4}))
+        Trainer(trainer.state, settings(model={"factors": 4}))
 
 
 @pytest.mark.parametrize("kinds", [*itertools.combinations(KINDS, 1), *itertools.permutations(KINDS, 2)], ids="+".join)
 def test_one_event_of_any_kind_gives_whole_records(batches, kinds):
-    learner = None
+    trainer = None
     for kind in kinds:
         first = next(batch[kind] for batch in batches if kind in batch).head(1)
-        learner = taught([{kind: first, "items": batches[0]["items"]}], learner, model={"factors": 3})
-        model, items, _ = published(learner)
+        trainer = trained([{kind: first, "items": batches[0]["items"]}], trainer, model={"factors": 3})
+        model, items, _ = published(trainer)
         assert model.signals
         assert all(np.isfinite([item.score, item.raw_score, item.uncertainty]).all() for item in items.values())
 
@@ -113,9 +113,9 @@ def test_the_model_record_fits_into_a_kafka_message_whatever_the_tags(batches, f
     items = batches[0]["items"]
     tags = ["\0".join(f"{item}-{tag}".ljust(256, "\x01") for tag in range(5)) for item in range(items.height)]
     rest = [{kind: frame for kind, frame in batch.items() if kind != "items"} for batch in batches[:3]]
-    learner = taught(
+    trainer = trained(
         [rest[0] | {"items": items.with_columns(tags=pl.Series(tags))}, *rest[1:]], model={"factors": factors}
     )
-    record = learner.model_record()
+    record = trainer.model_record()
     assert [len(signal["tags"]) > 50 for signal in record["signals"].values()] == [True] * 3
     assert len(encode(record)) < 650_000

@@ -4,8 +4,8 @@ import pytest
 from cluster import Service
 from traffic import START, Traffic, traffic
 
-from unskew.evaluation.validation.findings import examine
-from unskew.evaluation.validation.sampling import latest_intakes
+from unskew.evaluation.validation.findings import validate
+from unskew.evaluation.validation.sampling import latest_batches
 from unskew.offline import backfill as backfilling
 from unskew.offline import timeline
 from unskew.offline.backfill import backfill
@@ -67,7 +67,7 @@ def test_a_mapping_serves_a_live_topic_and_a_service_that_has_begun_refuses_hist
     mapping = {"shelf": {"slots": {"impression_id": "page", "slot": {"from": "at", "base": 0}}}}
     with Service(broker.address, tmp_path, partitions=2, mapping=msgspec.json.encode(mapping).decode()) as service:
         send_folder(folder, service.settings)
-        findings = examine(latest_intakes(service.settings, 100_000), service.settings)
+        findings = validate(latest_batches(service.settings, 100_000), service.settings)
         assert [(row.lists, row.join_rate) for row in findings.surfaces] == [(300, 1)]
         assert [group.examples[0].topic for group in findings.rejects] == [f"{service.settings.name}.shelf"]
 

@@ -9,7 +9,7 @@ from unskew.agents.route.stage import read
 from unskew.columns.fields import payload_of
 from unskew.offline.formats import lines
 from unskew.offline.formats.finding import event_files
-from unskew.offline.formats.reading import intakes
+from unskew.offline.formats.reading import input_batches
 from unskew.offline.merging import records_by_time
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
@@ -28,8 +28,8 @@ def contents(folder, name=None, data=None):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
     events, dead = [], []
-    for intake in intakes(event_files(folder, Settings()), Settings()):
-        for kind, frame in read(intake, Settings(), 2e9).items():
+    for inputs in input_batches(event_files(folder, Settings()), Settings()):
+        for kind, frame in read(inputs, Settings(), 2e9).items():
             for row in frame.to_dicts():
                 if kind == "dead":
                     dead.append(orjson.loads(row["letter"]))

@@ -25,13 +25,13 @@ from unskew.serving.status.biases import read_biases
 def service(tmp_path_factory):
     out = tmp_path_factory.mktemp("out")
     logs = simulate(Scenario(users=200, items=80, lists=6000, ratings=3000, playlist_plays=2000, shuffled_share=0.5))
-    return out, replay(logs.frames, out, Settings()).learner, Reader.open(out)
+    return out, replay(logs.frames, out, Settings()).trainer, Reader.open(out)
 
 
 def test_scores_are_exactly_the_services(service):
-    _, learner, reader = service
+    _, trainer, reader = service
     users, items = [f"u{n % 210}" for n in range(1000)], [f"i{n % 83}" for n in range(1000)]  # some are unknown
-    expected = learner.predict(keys_of(pl.Series(users)), keys_of(pl.Series(items)))
+    expected = trainer.predict(keys_of(pl.Series(users)), keys_of(pl.Series(items)))
     assert len(expected) == 5
     for field, values in reader.pairs(users, items).items():
         assert values == pytest.approx(expected[field], rel=1e-6)
@@ -65,8 +65,8 @@ def test_corrections_add_up_to_the_difference_between_the_scores(service):
 
 
 def test_a_replays_biases_are_read(service):
-    out, learner, _ = service
-    assert [(b.key, b.status) for b in read_biases(out)] == [(b.key, b.status) for b in learner.biases]
+    out, trainer, _ = service
+    assert [(b.key, b.status) for b in read_biases(out)] == [(b.key, b.status) for b in trainer.biases]
 
 
 def test_explains_what_tags_carry_and_which_would_help_this_user():

@@ -10,24 +10,24 @@ from unskew.streams.checkpoint import FENCE, MARK, Checkpoint, open_db
 from unskew.streams.producer import new_producer
 from unskew.streams.topics import ensure_topics
 
-PARTS = [{b"a": b"1", b"gone": None}, {b"b": b"22", b"c": b"333"}]
+CHUNKS = [{b"a": b"1", b"gone": None}, {b"b": b"22", b"c": b"333"}]
 
 
 @pytest.mark.parametrize("finished", [True, False])
-def test_a_checkpoint_in_parts_is_stored_whole_or_not_at_all(broker, tmp_path, finished):
+def test_a_checkpoint_in_chunks_is_stored_whole_or_not_at_all(broker, tmp_path, finished):
     async def write(settings, db):
         first, successor = (Checkpoint("learn", "lessons", 0, settings, ensure_topics(settings)) for _ in range(2))
         async with new_producer(settings) as plain:
             await first.take_over(plain)
         db[FENCE] = first._token  # as a restore would
         first.open(db)
-        for changes in PARTS:
-            first.set_aside(outbox := first.outbox(), changes)
-            await first.commit(outbox)
+        for changes in CHUNKS:
+            first.set_aside(outgoing := first.outgoing(), changes)
+            await first.commit(outgoing)
         assert b"a" not in db
         if finished:
-            first.prepare(outbox := first.outbox(), {b"d": b"4"}, offset=7)
-            await first.commit(outbox)
+            first.prepare(outgoing := first.outgoing(), {b"d": b"4"}, offset=7)
+            await first.commit(outgoing)
         await successor._producer.start()
         await successor.close()
         await first._producer.client.close()
@@ -36,7 +36,7 @@ def test_a_checkpoint_in_parts_is_stored_whole_or_not_at_all(broker, tmp_path, f
         db = open_db(tmp_path / "store")
         asyncio.run(write(service.settings, db))
         logged = {key: value for key, value in service.records("learn-table", raw=True) if key not in (FENCE, MARK)}
-    expected = PARTS[0] | PARTS[1] | {b"d": b"4"}
+    expected = CHUNKS[0] | CHUNKS[1] | {b"d": b"4"}
     assert logged == (expected if finished else {})
     assert {key: db.get(key) for key in expected} == (expected if finished else dict.fromkeys(expected))
 

@@ -4,12 +4,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.keys import keys_of
 from unskew.columns.records import encode
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson
-from unskew.offline.replay import learned
+from unskew.columns.training_batch import TrainingBatch
+from unskew.offline.replay import trainer_after
 from unskew.schemas.scores import ItemRecord, ModelRecord, UserRecord
 from unskew.schemas.settings import Settings
 
@@ -22,7 +22,7 @@ def settings(**sections):
 
 
 def model_of(frames, **sections):
-    return learned(frames, settings(**sections))
+    return trainer_after(frames, settings(**sections))
 
 
 def events(users, items, **columns):
@@ -31,30 +31,30 @@ def events(users, items, **columns):
     return pl.DataFrame(ids | {"timestamp": START_MS + 60_000 * np.arange(len(users))} | columns)
 
 
-def scores(learner, users, items):
-    return learner.predict(keys_of(pl.Series(users, dtype=str)), keys_of(pl.Series(items, dtype=str)))
+def scores(trainer, users, items):
+    return trainer.predict(keys_of(pl.Series(users, dtype=str)), keys_of(pl.Series(items, dtype=str)))
 
 
-def grid(learner, truth):
+def grid(trainer, truth):
     """Each score as a matrix of the simulated users by the simulated items."""
     users, items = truth.world.user_ids.to_numpy(), truth.world.item_ids.to_numpy()
-    flat = scores(learner, np.repeat(users, len(items)), np.tile(items, len(users)))
+    flat = scores(trainer, np.repeat(users, len(items)), np.tile(items, len(users)))
     return {name: values.reshape(len(users), -1) for name, values in flat.items()}
 
 
-def published(learner):
+def published(trainer):
     """The model record, and the item and the user records by id, as a reader decodes them."""
-    items = msgspec.json.decode(learner.item_records(learner.items.live()).write_json(), type=list[ItemRecord])
-    users = msgspec.json.decode(learner.user_records(learner.users.live()).write_json(), type=list[UserRecord])
-    model = msgspec.json.decode(encode(learner.model_record()), type=ModelRecord)
+    items = msgspec.json.decode(trainer.item_records(trainer.items.live()).write_json(), type=list[ItemRecord])
+    users = msgspec.json.decode(trainer.user_records(trainer.users.live()).write_json(), type=list[UserRecord])
+    model = msgspec.json.decode(encode(trainer.model_record()), type=ModelRecord)
     return model, {item.item_id: item for item in items}, {user.user_id: user for user in users}
 
 
-def taught(batches, learner=None, **sections):
-    learner = learner or Learner(State(), settings(**sections))
+def trained(batches, trainer=None, **sections):
+    trainer = trainer or Trainer(State(), settings(**sections))
     for frames in batches:
         if "items" in frames:
-            learner.catalogue(frames["items"])
-        learner.learn(Lesson.of(frames))
-        learner.refresh()
-    return learner
+            trainer.catalogue(frames["items"])
+        trainer.learn(TrainingBatch.of(frames))
+        trainer.refresh()
+    return trainer

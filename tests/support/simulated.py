@@ -3,7 +3,7 @@
 import msgspec
 
 from unskew.evaluation.simulator import Scenario, simulate
-from unskew.offline.replay import learned
+from unskew.offline.replay import trainer_after
 from unskew.schemas.settings import Settings
 
 
@@ -14,7 +14,7 @@ def only(**knobs):
 
 def found(frames, **settings):
     """The bias records, by key, after these events."""
-    return {bias.key: bias for bias in learned(frames, msgspec.convert(settings, Settings)).biases}
+    return {bias.key: bias for bias in trainer_after(frames, msgspec.convert(settings, Settings)).biases}
 
 
 def covers(bias, value, slack=0.0):

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import orjson
 
-from unskew.agents.correct.stage import Correct
-from unskew.agents.learn.stage import Learn
-from unskew.agents.route.stage import Intake, read, route
+from unskew.agents.correct.stage import CorrectStage
+from unskew.agents.learn.stage import LearnStage
+from unskew.agents.route.stage import InputBatch, read, route
 from unskew.columns.blocks import Block
 from unskew.columns.storage.store import MemoryStore
 from unskew.schemas.events import EVENTS
@@ -32,8 +32,8 @@ class Stages:
 
     def restart(self):
         """Forgets everything but the tables."""
-        self.learn = Learn(self.tables[-1], self.settings)
-        self.correct = [Correct(table, self.settings, number) for number, table in enumerate(self.tables[:-1])]
+        self.learn = LearnStage(self.tables[-1], self.settings)
+        self.correct = [CorrectStage(table, self.settings, number) for number, table in enumerate(self.tables[:-1])]
 
     def send(self, kind, events, **source):
         self.receive(self.routed(kind, events, **source))
@@ -51,7 +51,7 @@ class Stages:
         payloads = [event if event is None or isinstance(event, bytes) else orjson.dumps(event) for event in events]
         source = {"topic": kind, "partition": partition, "id": topic_id}
         frames = read(
-            Intake(kind, source, np.arange(start, start + len(events)), payloads, keys), self.settings, self.now
+            InputBatch(kind, source, np.arange(start, start + len(events)), payloads, keys), self.settings, self.now
         )
         return route([(source, frames)], self.settings, self.now)
 
@@ -60,8 +60,8 @@ class Stages:
         at_end = {"position": 0, "backlog": False, "checked": self.now}
         progress = at_end if time is None else {"times": [time] * 9, "checked": self.now}
         for stage in self.correct:
-            stage.receive(Block("end", note={"positions": {"all": 0}}))
-            stage.receive(Block("progress", note={"kinds": {"all": list(EVENTS)}, "progress": {"all": progress}}))
+            stage.receive(Block("end", metadata={"positions": {"all": 0}}))
+            stage.receive(Block("progress", metadata={"kinds": {"all": list(EVENTS)}, "progress": {"all": progress}}))
         while True:
             self._tick()
             if not any(stage.has_work for stage in self.correct):
@@ -71,7 +71,7 @@ class Stages:
         self.learn.state.advance(self.now)
         for stage, table in zip(self.correct, self.tables, strict=False):
             stage.state.advance(self.now)
-            self._collect(stage.label(stage.take(), self.learn.learner.parameters))
+            self._collect(stage.label(stage.take(), self.learn.trainer.parameters))
             self.learn.receive(carried(stage.hand_over()))
             table.write(stage.save())
         self.learn.outdate_items()

@@ -8,11 +8,11 @@ import polars as pl
 
 from unskew.columns.arrays import Ints, Keys
 from unskew.columns.blocks import stack
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import keys_of, pair_keys
 from unskew.columns.loops import compiled
 from unskew.columns.ordering import order_of
-from unskew.columns.storage.buffer import Backlog
+from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.training_batch import Lists
 from unskew.schemas.settings import Settings
 
@@ -46,10 +46,12 @@ def clicks_of(plays: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def join(closing: pl.DataFrame, clicks: Backlog, still_open: Iterable[Backlog], settings: Settings) -> Joined:
+def join(
+    closing: pl.DataFrame, clicks: EventTimeBuffer, still_open: Iterable[EventTimeBuffer], settings: Settings
+) -> Joined:
     lists, window = Lists(closing), settings.join_window_s * 1000
     start, end = lists.time[0], lists.time[-1]
-    targets = Rows("targets", room=2 * len(lists))
+    targets = KeyedTable("targets", room=2 * len(lists))
     rows = targets.touch(np.concatenate([pair_keys(lists.user, keys_of(closing["impression_id"])), lists.user]))
     list_at = np.full(targets.end, -1)
     list_at[rows[: len(lists)]] = np.arange(len(lists))
@@ -84,7 +86,9 @@ NO_PLAYS = pl.DataFrame(
 NO_CLICKS = clicks_of(NO_PLAYS).with_columns(list=pl.lit(0, pl.Int64))  # has the columns that a run of marks lacks
 
 
-def _latest_lists(plays: pl.DataFrame, closing: Lists, still_open: Iterable[Backlog], window: float) -> pl.DataFrame:
+def _latest_lists(
+    plays: pl.DataFrame, closing: Lists, still_open: Iterable[EventTimeBuffer], window: float
+) -> pl.DataFrame:
     """The plays that name no list, and for which the user's latest list with the item is one of those closing."""
 
     def slots(lists: Lists, numbers: Ints) -> pl.DataFrame:
@@ -95,14 +99,14 @@ def _latest_lists(plays: pl.DataFrame, closing: Lists, still_open: Iterable[Back
 
     if "spent" in plays.columns:
         plays = plays.join(plays.filter("spent"), on=PLAY, how="anti")
-    played, users = Rows("played"), Rows("users")
+    played, users = KeyedTable("played"), KeyedTable("users")
     plays = plays.drop("list").with_columns(pair=pair_keys(plays["target"].to_numpy(), plays["item"].to_numpy()))
     played.touch(plays["pair"].to_numpy())
     shown = [slots(closing, np.arange(len(closing)))]
     plays = plays.join(shown[0], on="pair", how="semi").sort("timestamp")
     users.touch(plays["target"].to_numpy())
-    for backlog in still_open if plays.height else ():
-        for run in backlog.scan(closing.time[0], plays["timestamp"][-1]):
+    for buffer in still_open if plays.height else ():
+        for run in buffer.scan(closing.time[0], plays["timestamp"][-1]):
             later = Lists(run.filter(users.find(run["user"].to_numpy()) >= 0))
             shown.append(slots(later, np.full(len(later), -1)))
     in_order = stack(shown).sort("timestamp", maintain_order=True)

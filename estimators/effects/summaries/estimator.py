@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
-from unskew.columns.training_batch import Lesson, Lists
+from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.effects.effect import Effect, plain
 from unskew.estimators.effects.summaries import sensitivity
 from unskew.estimators.effects.summaries.choices import WIDTH, Choices, on_scale, summarised
@@ -31,8 +31,8 @@ class Summaries(Effect):
     status = "observational"
     advice = "Log `summaries` with impressions: the ratings shown beside each item, which must differ within a list."
 
-    def observe(self, lesson: Lesson) -> None:
-        lists = lesson.lists
+    def observe(self, batch: TrainingBatch) -> None:
+        lists = batch.lists
         if lists is not None and lists.has("summaries") and len((choices := Choices.of(lists)).shown):
             self._note_utilities(lists, self._learn(lists, choices))
 
@@ -84,7 +84,7 @@ class Summaries(Effect):
         self.items.column(UTILITY)[rows] = np.nan_to_num(shown - total / np.maximum(count, 1)) @ weights[:-1]
 
 
-def utilities_of(items: Rows, rows: Ints) -> Floats:
+def utilities_of(items: KeyedTable, rows: Ints) -> Floats:
     """Log-odds by which each item's summary sways a typical user: 0 for an average summary, or none."""
     return items.columns[UTILITY][rows] if UTILITY in items.columns else np.zeros(len(rows), np.float32)
 

@@ -7,7 +7,7 @@ is measured by how well a user's earlier choices foretell their later ones, so i
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 
 SUMS, EXCESS = "summaries.sums", "summaries.excess"
@@ -15,7 +15,7 @@ MOST_INFORMATION = 200  # past this a user's sums are scaled down, so that they 
 CAUTION = 100  # holds the variance near 0 until many users have chosen more than once
 
 
-def sensitivities_of(users: Rows, rows: Ints) -> Floats:
+def sensitivities_of(users: KeyedTable, rows: Ints) -> Floats:
     return 1 + users.columns[EXCESS][rows] if EXCESS in users.columns else np.ones(len(rows), np.float32)
 
 
@@ -24,7 +24,7 @@ def variance_of(state: State) -> float:
     return float(np.clip(agreement / (expected + CAUTION), 0, 4))
 
 
-def update(state: State, users: Rows, rows: Ints, derivatives: Floats, trust: Floats) -> None:
+def update(state: State, users: KeyedTable, rows: Ints, derivatives: Floats, trust: Floats) -> None:
     """`derivatives` has the gradient and the information of each choice set, made by the user in `rows`."""
     distinct, first, user = np.unique(rows, return_index=True, return_inverse=True)
     added = np.column_stack([np.bincount(user, column) for column in derivatives.T])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jinja2
 
-from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.report import wording
 from unskew.evaluation.offline.results.findings import Findings
 from unskew.evaluation.offline.results.intervals import Difference
@@ -39,7 +39,7 @@ def render(findings: Findings, source: str) -> str:
     return TEMPLATES.get_template("page.html").render(
         findings=findings,
         source=source,
-        tracks=TRACKS,
+        protocols=PROTOCOLS,
         warm_up=WARM_UP,
         wording=wording,
         axis_over=Axis.over,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.report import wording
-from unskew.evaluation.offline.results.findings import Findings, Table
+from unskew.evaluation.offline.results.findings import Findings, ResultTable
 from unskew.evaluation.offline.results.intervals import Outcome
 from unskew.evaluation.summary import plain, table_of
 
@@ -17,16 +17,16 @@ COLOURS = {"better": "green", "worse": "red", "not enough evidence": "yellow"}
 
 def overview(findings: Findings) -> Group:
     parts: list[RenderableType] = [Text(f"Read {wording.counts(findings)}\n")]
-    for track, table in findings.tracks.items():
-        parts += _track(track, table)
+    for protocol, table in findings.protocols.items():
+        parts += _protocol(protocol, table)
     if findings.rankers:
         parts += _rankers(findings.rankers)
     verdict = Text(f"Verdict: {wording.headline(findings.verdict)}", f"bold {COLOURS[findings.verdict.outcome]}")
     return Group(*parts, verdict, *map(Text, wording.explanation(findings)))
 
 
-def _track(track: str, table: Table) -> Iterator[RenderableType]:
-    yield Text(f"{TRACKS[track].title} ({table.events:,} {TRACKS[track].unit})", "bold")
+def _protocol(protocol: str, table: ResultTable) -> Iterator[RenderableType]:
+    yield Text(f"{PROTOCOLS[protocol].title} ({table.events:,} {PROTOCOLS[protocol].unit})", "bold")
     rows = table_of("Against", "Its nDCG", "Debiased is ahead by", "Debiased is")
     for rival, found in table.rivals.items():
         rows.add_row(rival, f"{found.theirs:.4f}", wording.gap(found), _outcome(found.outcome()))

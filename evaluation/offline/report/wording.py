@@ -1,6 +1,6 @@
 """The findings in words, for the terminal and the report alike."""
 
-from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results.findings import Findings
 from unskew.evaluation.offline.results.intervals import Difference
@@ -37,7 +37,7 @@ def caveats(match: Match) -> str:
 
 
 def _evidence(verdict: Verdict) -> str:
-    basis, found = f"{verdict.events:,} {TRACKS[verdict.track].unit}", verdict.difference
+    basis, found = f"{verdict.events:,} {PROTOCOLS[verdict.protocol].unit}", verdict.difference
     if found is None:
         return (
             f"Nothing could be tested on the {basis}. That takes feedback on several items, and earlier events to "
@@ -52,7 +52,7 @@ def _evidence(verdict: Verdict) -> str:
 
 
 def _trade(findings: Findings) -> str:
-    table = findings.tracks.get(findings.verdict.track)
+    table = findings.protocols.get(findings.verdict.protocol)
     if table is None:
         return ""
     lines = []

@@ -4,7 +4,7 @@ import msgspec
 
 from unskew.evaluation.offline.ablations import RAW, without
 from unskew.evaluation.offline.baselines import COEC, ITEM_MEAN, POPULARITY
-from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results import metrics
 from unskew.evaluation.offline.results.intervals import Difference, Outcome
@@ -17,8 +17,8 @@ RIVALS = (RAW, PRODUCTION, POPULARITY, COEC, ITEM_MEAN)
 METRICS = (metrics.NDCG, metrics.CLICK_NDCG, metrics.ERR, *metrics.LOSSES, metrics.COVERAGE)
 
 
-class Table(msgspec.Struct, frozen=True):
-    """One track's results: the debiased scores against each rival, by metric and then rival."""
+class ResultTable(msgspec.Struct, frozen=True):
+    """One protocol's results: the debiased scores against each rival, by metric and then rival."""
 
     events: int
     results: dict[str, dict[str, Difference]]
@@ -34,7 +34,7 @@ class Table(msgspec.Struct, frozen=True):
 
 class Findings(msgspec.Struct, frozen=True):
     verdict: Verdict
-    tracks: dict[str, Table]
+    protocols: dict[str, ResultTable] = msgspec.field(name="tracks")
     rankers: list[Match]
     biases: list[Bias]
     counts: dict[str, int]
@@ -45,13 +45,13 @@ def conclude(
     tallies: dict[str, Tally], active: list[str], matches: list[Match], biases: list[Bias], counts: dict[str, int]
 ) -> Findings:
     if tallies["shuffled"].events or tallies["lists"].events:  # plays were tried only until the first list came
-        tallies = {track: tally for track, tally in tallies.items() if track != "plays"}
-    tables = {track: _table(tallies[track], active) for track in TRACKS if track in tallies}
-    tables = {track: table for track, table in tables.items() if metrics.NDCG in table.results}
+        tallies = {protocol: tally for protocol, tally in tallies.items() if protocol != "plays"}
+    tables = {protocol: _table(tallies[protocol], active) for protocol in PROTOCOLS if protocol in tallies}
+    tables = {protocol: table for protocol, table in tables.items() if metrics.NDCG in table.results}
     return Findings(decide(tallies, bool(active)), tables, matches, biases, counts)
 
 
-def _table(tally: Tally, active: list[str]) -> Table:
+def _table(tally: Tally, active: list[str]) -> ResultTable:
     """A correction that changes nothing here has no row, and clicks alone have no column unless they differ."""
     ablations = [rival for rival in map(without, active) if _differs(tally, rival)]
     results = {
@@ -61,7 +61,7 @@ def _table(tally: Tally, active: list[str]) -> Table:
     if results[metrics.CLICK_NDCG] == results[metrics.NDCG]:
         del results[metrics.CLICK_NDCG]
     results = {metric: by_rival for metric, by_rival in results.items() if by_rival}
-    return Table(tally.events, results, tally.course(metrics.NDCG, RAW))
+    return ResultTable(tally.events, results, tally.course(metrics.NDCG, RAW))
 
 
 def _differs(tally: Tally, rival: str) -> bool:

@@ -1,36 +1,36 @@
-"""Marks every method's predictions for one trial."""
+"""Scores every method's predictions for some query groups."""
 
 import numpy as np
 
 from unskew.columns.arrays import Ints
 from unskew.evaluation.offline.ablations import DEBIASED, Prediction
 from unskew.evaluation.offline.baselines import POPULARITY
-from unskew.evaluation.offline.query_groups import Trial
-from unskew.evaluation.offline.results.metrics import LOG_LOSS, SQUARED_ERROR, Metrics, Parts
+from unskew.evaluation.offline.query_groups import QueryGroups
+from unskew.evaluation.offline.results.metrics import LOG_LOSS, SQUARED_ERROR, Metrics, Ratio
 
 PRODUCTION = "production"
 
 
-def answers(
-    trial: Trial, predictions: dict[str, Prediction], field: str
-) -> tuple[dict[str, dict[str, Parts]], dict[str, Ints]]:
+def score_methods(
+    groups: QueryGroups, predictions: dict[str, Prediction], field: str
+) -> tuple[dict[str, dict[str, Ratio]], dict[str, Ints]]:
     """By method: its metrics, and the entries that it put first. The debiased predictions come first."""
-    metrics = Metrics(trial)
-    marks: dict[str, dict[str, Parts]] = {}
+    metrics = Metrics(groups)
+    marks: dict[str, dict[str, Ratio]] = {}
     firsts: dict[str, Ints] = {}
     for method, prediction in predictions.items():
         if method != DEBIASED and prediction is predictions[DEBIASED]:
             marks[method], firsts[method] = marks[DEBIASED], firsts[DEBIASED]
         elif field in prediction:
             scores = prediction[field]
-            order = trial.order(scores)
+            order = groups.order(scores)
             marks[method] = metrics.ranking(scores, order) | _loss(metrics, method, prediction, field)
-            first = order[trial.starts[trial.sizes > 1]]
+            first = order[groups.starts[groups.sizes > 1]]
             firsts[method] = first[np.isfinite(scores[first])]
     return marks, firsts
 
 
-def _loss(metrics: Metrics, method: str, prediction: Prediction, field: str) -> dict[str, Parts]:
+def _loss(metrics: Metrics, method: str, prediction: Prediction, field: str) -> dict[str, Ratio]:
     """A ranker's score is no chance of a play, and a count is no grade."""
     if field == "score":
         # Without lists there is no `appeal`, and the chance of a play is the score before satisfaction weighs on it.

@@ -5,14 +5,14 @@ from collections import defaultdict
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints, Keys
-from unskew.columns.keyed_table import Rows
+from unskew.columns.keyed_table import KeyedTable
 from unskew.evaluation.offline.ablations import DEBIASED
-from unskew.evaluation.offline.query_groups import Trial
+from unskew.evaluation.offline.query_groups import QueryGroups
 from unskew.evaluation.offline.results.intervals import CLUSTERS, Difference, cluster_of, difference
-from unskew.evaluation.offline.results.metrics import COVERAGE, Parts
+from unskew.evaluation.offline.results.metrics import COVERAGE, Ratio
 
 STRETCHES = 32
-WARM_UP = 0.25  # the share of the groups that is left out of the results, while every learner starts from nothing
+WARM_UP = 0.25  # the share of the groups that is left out of the results, while every trainer starts from nothing
 POINTS = 8
 
 
@@ -26,23 +26,23 @@ class Tally:
         self.events = self.groups = 0
         self._width = 1
         self._sums: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((3, STRETCHES, CLUSTERS)))
-        self._items, self._most_items = Rows("candidates"), most_items
+        self._items, self._most_items = KeyedTable("candidates"), most_items
 
-    def add(self, trial: Trial, answers: dict[str, dict[str, Parts]], firsts: dict[str, Ints]) -> None:
+    def add(self, groups: QueryGroups, score_methods: dict[str, dict[str, Ratio]], firsts: dict[str, Ints]) -> None:
         """`answers` are by method and then metric. `firsts` has the entry that each method put first in each group."""
-        while self.groups + len(trial) > self._width * STRETCHES:
+        while self.groups + len(groups) > self._width * STRETCHES:
             self._merge()
-        stretch = (self.groups + np.arange(len(trial))) // self._width
-        cell = stretch * CLUSTERS + cluster_of(trial.entries.user[trial.starts])
-        trust = trial.entries.trust[trial.starts]
-        self.groups += len(trial)
-        for rival in answers.keys() - {DEBIASED}:
-            for metric in answers[rival].keys() & answers[DEBIASED].keys():
-                (ours, size), (theirs, _) = answers[DEBIASED][metric], answers[rival][metric]
+        stretch = (self.groups + np.arange(len(groups))) // self._width
+        cell = stretch * CLUSTERS + cluster_of(groups.entries.user[groups.starts])
+        trust = groups.entries.trust[groups.starts]
+        self.groups += len(groups)
+        for rival in score_methods.keys() - {DEBIASED}:
+            for metric in score_methods[rival].keys() & score_methods[DEBIASED].keys():
+                (ours, size), (theirs, _) = score_methods[DEBIASED][metric], score_methods[rival][metric]
                 both = np.isfinite(ours + theirs)
                 for sums, values in zip(self._sums[metric, rival], (ours, theirs, size), strict=True):
                     sums += np.bincount(cell, np.where(both, values * trust, 0), sums.size).reshape(sums.shape)
-        self._note_firsts(trial.entries.item, firsts)
+        self._note_firsts(groups.entries.item, firsts)
 
     def result(self, metric: str, rival: str) -> Difference | None:
         if metric == COVERAGE:

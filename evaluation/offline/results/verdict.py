@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from unskew.evaluation.offline.ablations import RAW
-from unskew.evaluation.offline.protocols import TRACKS
+from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.metrics import NDCG
 from unskew.evaluation.offline.results.tally import Tally
@@ -23,7 +23,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
     outcome: Outcome
     randomized: bool
-    track: str
+    protocol: str = msgspec.field(name="track")
     events: int
     difference: Difference | None
     corrected: bool  # whether any correction was ever applied
@@ -32,12 +32,12 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 def decide(tallies: dict[str, Tally], corrected: bool) -> Verdict:
-    track = next((track for track in TRACKS if track in tallies and tallies[track].events), "lists")
-    found, randomized = tallies[track].result(NDCG, RAW), TRACKS[track].randomized
+    protocol = next((protocol for protocol in PROTOCOLS if protocol in tallies and tallies[protocol].events), "lists")
+    found, randomized = tallies[protocol].result(NDCG, RAW), PROTOCOLS[protocol].randomized
     outcome: Outcome = found.outcome() if found else "not enough evidence"
     settled = randomized and outcome != "not enough evidence"
     plan = (None, None) if settled else _plan(tallies)
-    return Verdict(outcome, randomized, track, tallies[track].events, found, corrected, *plan)
+    return Verdict(outcome, randomized, protocol, tallies[protocol].events, found, corrected, *plan)
 
 
 def _plan(tallies: dict[str, Tally]) -> tuple[int, float | None]:

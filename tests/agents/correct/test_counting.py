@@ -7,7 +7,7 @@ from stages import Stages, T, played, rated, run, shown
 from traffic import traffic
 
 from unskew.columns.keys import keys_of
-from unskew.offline.replay import lessons
+from unskew.offline.replay import training_batches
 
 
 def test_a_repeat_counts_once_by_id_or_by_content():
@@ -93,7 +93,7 @@ def test_a_playlist_is_ones_own_by_its_owner_or_from_ones_first_edit():
 
 def test_each_rating_knows_the_one_before_it_in_event_time():
     ratings = pl.DataFrame([rated("c", 1, 30), rated("a", 4, 10), rated("b", 2, 20), rated("x", 5, 25, "bob")])
-    (batch,) = lessons({"ratings": ratings}, Stages().settings)
+    (batch,) = training_batches({"ratings": ratings}, Stages().settings)
     last = batch["ratings"].row(-1, named=True)
     assert (last["previous_rating"], last["usual_rating"], last["gap_ms"], last["rated"]) == (2, 4, 10_000, 2)
     assert last["previous_item"] == keys_of(pl.Series(["b"]))[0]

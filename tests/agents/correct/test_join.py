@@ -6,7 +6,7 @@ import pytest
 from stages import NOW, Stages, T, played, run, shown
 from traffic import traffic
 
-from unskew.agents.route.stage import Intake, read, route
+from unskew.agents.route.stage import InputBatch, read, route
 from unskew.columns.blocks import Block
 from unskew.schemas.settings import Settings
 
@@ -161,14 +161,15 @@ def test_a_list_keeps_its_play_when_a_much_later_list_comes_in_the_same_tick():
     (correct,) = stages.correct
     caught_up = {"backlog": False, "times": [T + 5_000_000] * 9, "checked": stages.now, "quiet_since": stages.now}
     kinds = {"all": ["impressions", "plays"]}
-    correct.receive(Block("progress", note={"kinds": kinds, "progress": {"all": caught_up}}))
+    correct.receive(Block("progress", metadata={"kinds": kinds, "progress": {"all": caught_up}}))
     assert correct.take()["impressions"]["clicked"].to_list() == [[1]]
 
 
 def test_only_lists_count_their_wait_from_when_they_were_first_seen():
     settings, events = Settings(partitions=1), {"impressions": shown("l"), "plays": played("a", on="l")}
     decoded = [
-        ({}, read(Intake(kind, {}, np.arange(1), [orjson.dumps(one)]), settings, NOW)) for kind, one in events.items()
+        ({}, read(InputBatch(kind, {}, np.arange(1), [orjson.dumps(one)]), settings, NOW))
+        for kind, one in events.items()
     ]
     (blocks,) = route(decoded, settings, NOW, lists_seen=NOW - 5000)
-    assert {block.kind: block.note["arrived"] for block in blocks} == {"impressions": NOW - 5000, "plays": NOW}
+    assert {block.kind: block.metadata["arrived"] for block in blocks} == {"impressions": NOW - 5000, "plays": NOW}

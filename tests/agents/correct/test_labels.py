@@ -4,7 +4,7 @@ import polars as pl
 from stages import played, run, shown
 
 from unskew.agents.correct.labels import labels_of
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 
 
 def test_any_text_in_an_id_comes_back_as_it_was():
@@ -28,11 +28,11 @@ def test_lists_share_the_text_of_their_labels_only_where_all_of_it_is_the_same()
             "plays_missing": random.random(count) < 0.5,
         }
     )
-    lesson = Lesson.of({"impressions": frame.with_columns(user_id=pl.lit("ann"), timestamp=0)})
-    lists, arrays = lesson.lists, ("raw", "propensity", "label", "weight")
+    batch = TrainingBatch.of({"impressions": frame.with_columns(user_id=pl.lit("ann"), timestamp=0)})
+    lists, arrays = batch.lists, ("raw", "propensity", "label", "weight")
     for name in arrays:
         setattr(lists, name, random.integers(2, size=lengths.sum()).astype(np.float32))
-    labels = [orjson.loads(value) for value in labels_of(lesson)[0].values]
+    labels = [orjson.loads(value) for value in labels_of(batch)[0].values]
     for name in arrays:
         assert [value for label in labels for value in label[name]] == getattr(lists, name).tolist()
     shared = [(label["surface"], label["first_slot"], label["corrections"] == ["missing_plays"]) for label in labels]

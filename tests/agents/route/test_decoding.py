@@ -10,7 +10,7 @@ from stages import NOW, T, played, rated, run, shown
 
 from unskew.agents.route.decoding import CHUNK, decode
 from unskew.agents.route.screening import PLAIN, SUSPECT, screen
-from unskew.columns.binary_array import Parts
+from unskew.columns.binary_array import BinaryArray
 from unskew.columns.fields import payload_of
 from unskew.schemas.events import EVENTS
 
@@ -118,7 +118,7 @@ def test_a_field_that_few_events_have_stays_with_those_events(kind):
 
 
 def test_whitespace_around_an_event_does_not_make_it_suspect():
-    findings = screen(Parts.of([b" \n" + changed("plays") + b"\r\n", b"  ", b" {", b" [{}]"]))
+    findings = screen(BinaryArray.of([b" \n" + changed("plays") + b"\r\n", b"  ", b" {", b" [{}]"]))
     assert findings.tolist() == [PLAIN, SUSPECT, SUSPECT, SUSPECT]
 
 

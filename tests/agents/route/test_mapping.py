@@ -7,10 +7,10 @@ import orjson
 import pytest
 from google.protobuf.struct_pb2 import Struct
 
-from unskew.agents.route.stage import Intake, read
+from unskew.agents.route.stage import InputBatch, read
 from unskew.columns.fields import payload_of
 from unskew.columns.training_batch import Lists
-from unskew.offline.replay import lessons
+from unskew.offline.replay import training_batches
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.mapping.topics import input_topics
 from unskew.schemas.settings import Settings
@@ -27,10 +27,10 @@ def settings_of(text):
 
 def mapped(settings, *records):
     payloads = [record if isinstance(record, bytes) else orjson.dumps(record) for record in records]
-    intake = Intake(next(iter(settings.mapping)), {"file": "f"}, np.arange(len(payloads)), payloads)
+    inputs = InputBatch(next(iter(settings.mapping)), {"file": "f"}, np.arange(len(payloads)), payloads)
     return {
         kind: [orjson.loads(row["letter"] if kind == "dead" else payload_of(kind, row)) for row in frame.to_dicts()]
-        for kind, frame in read(intake, settings, 2e9).items()
+        for kind, frame in read(inputs, settings, 2e9).items()
     }
 
 
@@ -155,7 +155,7 @@ def test_slot_rows_become_lists_whatever_their_order_times_and_gaps(tmp_path):
         f"[mapping.shelf.slots]\nslot = {{ from = 'at', base = 0 }}\ntimestamp = {{ add = {NOW} }}\n"
         "user_id = { value = 'u' }\nshuffled = { value = [[1, 2, 4, 5]] }"
     )
-    (lists,) = (frames["impressions"] for frames in lessons(tmp_path, settings) if "impressions" in frames)
+    (lists,) = (frames["impressions"] for frames in training_batches(tmp_path, settings) if "impressions" in frames)
     lists = lists.sort("impression_id", "first_slot")
     assert lists.select("impression_id", "first_slot", "item_ids", "shuffled", "clicked").rows() == [
         ("a", 1, "x\0y\0z", "[[1,2]]", [2]),
@@ -178,5 +178,5 @@ def test_slot_rows_become_lists_whatever_their_order_times_and_gaps(tmp_path):
     ],
 )
 def test_the_example_mappings_read_the_public_sets(public_data, name, logs, counts):
-    batches = list(lessons(public_data / logs, load_settings(ROOT / f"examples/mappings/{name}.toml", {})))
+    batches = list(training_batches(public_data / logs, load_settings(ROOT / f"examples/mappings/{name}.toml", {})))
     assert {kind: sum(len(frames.get(kind, ())) for frames in batches) for kind in counts} == counts

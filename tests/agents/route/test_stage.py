@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from stages import NOW, Stages, played
 
-from unskew.agents.route.stage import Intake, read, read_together
+from unskew.agents.route.stage import InputBatch, read, read_together
 from unskew.columns.blocks import Block
 from unskew.schemas.settings import Settings
 
@@ -28,20 +28,20 @@ def plain(frames):
 
 @pytest.mark.parametrize("kind", ["plays", "items"])
 def test_partitions_read_together_give_what_each_would_alone(kind):
-    settings, intakes = Settings(), []
+    settings, input_batches = Settings(), []
     for partition, events in enumerate(PAYLOADS):
         payloads = [orjson.dumps(event) if isinstance(event, dict) else event for event in events]
         keys = [b"key%d" % row for row in range(len(events))] if partition else None
         source = {"topic": kind, "partition": partition}
-        intakes.append(Intake(kind, source, 10 * partition + np.arange(len(events)), payloads, keys))
-    together = read_together(intakes, settings, NOW)
+        input_batches.append(InputBatch(kind, source, 10 * partition + np.arange(len(events)), payloads, keys))
+    together = read_together(input_batches, settings, NOW)
     assert [sum(map(len, frames.values())) for frames in together] == list(map(len, PAYLOADS))
-    assert list(map(plain, together)) == [plain(read(intake, settings, NOW)) for intake in intakes]
+    assert list(map(plain, together)) == [plain(read(inputs, settings, NOW)) for inputs in input_batches]
 
 
 def test_a_backfill_and_a_topic_may_meet_in_one_tick():
     stages = Stages(partitions=1)
     ((block,),) = stages.routed("plays", [played("a")])
     from_files = block.frame.with_columns(pl.col("source").cast(pl.UInt32), sequence=0)
-    stages.receive([[Block("plays", from_files, block.note)]], stages.routed("plays", [played("b", 2)]))
+    stages.receive([[Block("plays", from_files, block.metadata)]], stages.routed("plays", [played("b", 2)]))
     assert [label["item_id"] for label in stages.reach().labels()] == ["a", "b"]

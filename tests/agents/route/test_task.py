@@ -9,21 +9,21 @@ import pytest
 from faust.types import TP
 from stages import Stages, T, carried, played
 
-from unskew.agents.correct.watermarks import Clock
+from unskew.agents.correct.watermarks import WatermarkTracker
 from unskew.agents.health import Health
-from unskew.agents.route.task import Routing
-from unskew.columns.binary_array import Parts
+from unskew.agents.route.task import RouteTask
+from unskew.columns.binary_array import BinaryArray
 from unskew.schemas.mapping.topics import input_topics
-from unskew.streams.patches.fetched import Batch
+from unskew.streams.patches.fetched import FetchedBatch
 from unskew.streams.patches.record_batch import RecordBatch
 from unskew.streams.prefetch import Fetch
 from unskew.streams.topics import Topic, wanted_topics
 
 
 def fetch_of(events, start, behind=0):
-    written = RecordBatch(Parts.of([None] * len(events)), Parts.of(list(map(orjson.dumps, events))), False)
+    written = RecordBatch(BinaryArray.of([None] * len(events)), BinaryArray.of(list(map(orjson.dumps, events))), False)
     written._set_producer_state(-1, -1, -1)
-    batch, end = Batch(written._build(), "a partition"), start + len(events)
+    batch, end = FetchedBatch(written._build(), "a partition"), start + len(events)
     batch.base_offset = start
     return Fetch([batch] if events else [], start, end, end + behind, end + behind, time.time())
 
@@ -39,9 +39,9 @@ def opened(settings, sent):
         topics=dict.fromkeys(wanted_topics(settings), Topic("id", 1)),
         health=Health(),
         app=SimpleNamespace(consumer=SimpleNamespace(committed=none_committed)),
-        outbox=lambda: SimpleNamespace(add_blocks=lambda _role, _partition, blocks: sent.extend(carried(blocks))),
+        outgoing=lambda: SimpleNamespace(add_blocks=lambda _role, _partition, blocks: sent.extend(carried(blocks))),
     )
-    routing = Routing(context, frozenset(TP(topic, 0) for topic in input_topics(settings)))
+    routing = RouteTask(context, frozenset(TP(topic, 0) for topic in input_topics(settings)))
     routing.positions = asyncio.run(routing.open())
     return routing
 
@@ -51,7 +51,7 @@ def test_a_play_waits_for_an_earlier_edit_when_a_backlog_begins(edits_unread):
     stages, sent = Stages(partitions=1), []
     routing, (correct,) = opened(stages.settings, sent), stages.correct
     plays, edits = (TP(stages.settings.topic(kind), 0) for kind in ("plays", "playlists"))
-    idle = {tp: fetch_of([], 0) for tp in routing.feed.partitions}
+    idle = {tp: fetch_of([], 0) for tp in routing.prefetch.partitions}
     play, edit = played("a", 5, playlist_id="mix"), played("a", 1, playlist_id="mix", action="add")
     first = {plays: fetch_of([play], 0), edits: fetch_of([] if edits_unread else [edit], 0, edits_unread)}
     for fetches in idle, first, {edits: fetch_of([edit], 0)}:
@@ -65,13 +65,13 @@ def test_a_play_waits_for_an_earlier_edit_when_a_backlog_begins(edits_unread):
 
 def test_one_wrong_clock_at_the_start_of_a_backlog_moves_nothing():
     settings, sent = Stages(partitions=1).settings, []
-    routing, clock = opened(settings, sent), Clock({}, settings)
+    routing, tracker = opened(settings, sent), WatermarkTracker({}, settings)
     plays = TP(settings.topic("plays"), 0)
-    routing._routed({tp: fetch_of([], 0) for tp in routing.feed.partitions})
+    routing._routed({tp: fetch_of([], 0) for tp in routing.prefetch.partitions})
     routing._routed({plays: fetch_of([played("a", n) for n in range(9)], 0)})
     wrong = fetch_of([played("a", 50_000)], 9, behind=1)
-    routing._routed({tp: fetch_of([], 0) for tp in routing.feed.partitions} | {plays: wrong})
+    routing._routed({tp: fetch_of([], 0) for tp in routing.prefetch.partitions} | {plays: wrong})
     for block in sent:
         if block.kind == "progress":
-            clock.update(**block.note)
-    assert T <= clock.horizon().take + settings.grace_s * 1000 < T + 9000
+            tracker.update(**block.metadata)
+    assert T <= tracker.watermarks().take + settings.grace_s * 1000 < T + 9000

@@ -168,7 +168,7 @@ def through_both(service, folder, out):
 
     assert facts(service.values("labels")) == facts(wanted)
     live = {key: msgspec.convert(value, Bias) for key, value in service.latest("biases").items() if value}
-    return live, {bias.key: bias for bias in replayed.learner.biases}
+    return live, {bias.key: bias for bias in replayed.trainer.biases}
 
 
 def test_ranklens_gives_its_measured_curve_live_and_in_replay(service, public_data, tmp_path):

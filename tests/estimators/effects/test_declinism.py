@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from simulated import found, only
 
-from unskew.agents.learn.trainer import Learner
-from unskew.offline.replay import learned
+from unskew.agents.learn.trainer import Trainer
+from unskew.offline.replay import trainer_after
 from unskew.schemas.settings import Settings
 
 
@@ -37,5 +37,5 @@ def test_any_attribute_can_be_chosen_and_a_new_choice_starts_afresh(logs, name):
     frames = logs.frames | {"items": logs.items.with_columns(attributes=attributes)}
     chosen = {"effects": {"declinism": {"attribute": name}}}
     assert found(frames, **chosen)[f"declinism/{name}"].low > 0
-    restarted = Learner(learned(frames, Settings()).state, msgspec.convert(chosen, Settings))
+    restarted = Trainer(trainer_after(frames, Settings()).state, msgspec.convert(chosen, Settings))
     assert [(bias.scope, bias.observations) for bias in restarted.biases if bias.bias == "declinism"] == [(name, 0)]

@@ -5,11 +5,11 @@ import pytest
 from simulated import found, only
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
-from unskew.agents.learn.trainer import Learner
+from unskew.agents.learn.trainer import Trainer
 from unskew.columns.state import State
-from unskew.columns.training_batch import Lesson
+from unskew.columns.training_batch import TrainingBatch
 from unskew.evaluation.simulator import Truth
-from unskew.offline.replay import learned, lessons
+from unskew.offline.replay import trainer_after, training_batches
 from unskew.schemas.settings import Settings
 
 WEIGHTS = (0.4, 0.8, -0.3, -0.2, 0.3)
@@ -43,12 +43,12 @@ def batch_fit(study):
 @pytest.mark.parametrize(("size", "standard_errors"), [(20, 0.3), (10_000, 0.15)])
 def test_one_pass_matches_the_batch_fit_of_statsmodels(study, batch_fit, size, standard_errors):
     settings = msgspec.convert(UNFADING, Settings)
-    learner = Learner(State(), settings)
-    for frames in lessons(study.frames, settings):
+    trainer = Trainer(State(), settings)
+    for frames in training_batches(study.frames, settings):
         for lists in frames.get("impressions", pl.DataFrame()).iter_slices(size):
-            learner.learn(Lesson.of({"impressions": lists}))
-    learner.refresh()
-    bias = next(bias for bias in learner.biases if bias.bias == "summaries")
+            trainer.learn(TrainingBatch.of({"impressions": lists}))
+    trainer.refresh()
+    bias = next(bias for bias in trainer.biases if bias.bias == "summaries")
     assert bias.observations == 1600
     assert (np.abs(bias.estimate - batch_fit.params) < standard_errors * batch_fit.bse).all()
     assert np.subtract(bias.high, bias.low) / 4 == pytest.approx(batch_fit.bse, rel=0.35)
@@ -88,17 +88,17 @@ def test_a_ranker_that_sorts_by_the_mean_does_not_make_position_look_like_its_pu
 @pytest.mark.parametrize("spread", [0, 1])
 def test_users_sensitivities_follow_the_truth_and_stay_at_one_where_all_are_alike(spread):
     logs = only(summary_pairs=20_000, summary_weights=WEIGHTS, summary_spread=spread, users=300, activity_skew=0)
-    learner = learned(logs.frames, Settings())
-    records = learner.user_records(learner.users.live())
+    trainer = trainer_after(logs.frames, Settings())
+    records = trainer.user_records(trainer.users.live())
     true = logs.truth.world.users.sensitivity[Truth.numbers(records["user_id"])]
     assert np.sqrt(np.mean((records["summary_sensitivity"].to_numpy() - true) ** 2)) < (0.3 if spread else 0.05)
 
 
 def test_an_items_utility_is_that_of_its_latest_summary():
     logs = only(summary_pairs=8000, summary_weights=(0, 1, 0, 0, 0), items=40)
-    learner = learned(logs.frames, Settings())
+    trainer = trainer_after(logs.frames, Settings())
     shown = logs.impressions.explode("item_ids", "summaries").unnest("summaries")
     latest = shown.group_by(item_id="item_ids").agg(pl.last("mean"))
-    records = learner.item_records(learner.items.live()).join(latest, on="item_id")
+    records = trainer.item_records(trainer.items.live()).join(latest, on="item_id")
     expected = np.where(records["mean"] > 4, 0.5, -0.5)
     assert records["summary_utility"].to_numpy() == pytest.approx(expected, abs=0.15)

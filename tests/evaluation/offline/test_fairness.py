@@ -1,4 +1,4 @@
-"""No method may have seen the answer, and each learner must be what its name says."""
+"""No method may have seen the answer, and each trainer must be what its name says."""
 
 import msgspec
 import numpy as np
@@ -8,10 +8,10 @@ from simulated import only
 
 from unskew.columns.keys import keys_of
 from unskew.evaluation.offline import evaluate
-from unskew.evaluation.offline.ablations import Contenders
-from unskew.evaluation.offline.evaluator import Judge
+from unskew.evaluation.offline.ablations import Ablations
+from unskew.evaluation.offline.evaluator import Evaluator
 from unskew.offline import prequential as scheduling
-from unskew.offline.replay import learned, lessons
+from unskew.offline.replay import trainer_after, training_batches
 from unskew.schemas.settings import Settings
 
 WINDOW_MS = 1_800_000
@@ -47,7 +47,7 @@ def noise():
 def steps_of(frames):
     """Checks that nothing is asked once its time has been taught, and counts what was asked and taught."""
     known, counts = 0, {step: dict.fromkeys(frames, 0) for step in ("ask", "teach")}
-    for step, batch in scheduling.schedule(lessons(frames, Settings()), Settings()):
+    for step, batch in scheduling.schedule(training_batches(frames, Settings()), Settings()):
         for kind, frame in batch.items():
             counts[step][kind] += frame.height
             if step == "ask":
@@ -72,30 +72,30 @@ def test_no_method_gains_on_noise(noise):
     findings = evaluate(noise, Settings())
     assert findings.verdict.outcome == "not enough evidence"
     chance = np.mean(1 / np.log2(np.arange(2, 7)))
-    rivals = findings.tracks["shuffled"].rivals
+    rivals = findings.protocols["shuffled"].rivals
     assert {"raw", "production", "popularity", "COEC"} <= rivals.keys()
     for found in rivals.values():
         assert (found.ours, found.theirs) == pytest.approx((chance, chance), abs=0.012)
 
 
 def test_in_the_order_of_the_stream_popularity_would_gain_on_noise(noise):
-    judge = Judge(Settings())
-    for batch in lessons(noise, Settings()):
-        judge.ask(batch)
-        judge.teach(batch)
-    assert judge.tallies["shuffled"].result("nDCG", "popularity").outcome() == "worse"
+    evaluator = Evaluator(Settings())
+    for batch in training_batches(noise, Settings()):
+        evaluator.test(batch)
+        evaluator.learn(batch)
+    assert evaluator.tallies["shuffled"].result("nDCG", "popularity").outcome() == "worse"
 
 
-def test_each_contender_scores_as_a_replay_with_its_settings():
+def test_each_ablation_scores_as_a_replay_with_its_settings():
     logs = only(lists=3000, ratings=3000, users=100, items=60, position=1, anchoring=0.4, shuffled_share=0.5)
-    contenders, world = Contenders(Settings()), logs.truth.world
-    for batch in lessons(logs.frames, Settings()):
-        contenders.teach(batch)
+    ablations, world = Ablations(Settings()), logs.truth.world
+    for batch in training_batches(logs.frames, Settings()):
+        ablations.learn(batch)
     pairs = keys_of(world.user_ids[:60]), keys_of(world.item_ids)
-    scores = {name: found["score"] for name, found in contenders.predict(*pairs).items()}
-    replayed = learned(logs.frames, Settings()).predict(*pairs)
-    without = learned(logs.frames, msgspec.convert({"corrections": {"position": {"mode": "off"}}}, Settings))
-    assert {"position", "anchoring"} <= set(contenders.active) and "conformity" not in contenders.active
+    scores = {name: found["score"] for name, found in ablations.predict(*pairs).items()}
+    replayed = trainer_after(logs.frames, Settings()).predict(*pairs)
+    without = trainer_after(logs.frames, msgspec.convert({"corrections": {"position": {"mode": "off"}}}, Settings))
+    assert {"position", "anchoring"} <= set(ablations.active) and "conformity" not in ablations.active
     assert scores["debiased"] == pytest.approx(replayed["score"], rel=0.02)
     assert scores["raw"] == pytest.approx(replayed["raw_score"], rel=0.02)
     assert scores["without position"] == pytest.approx(without.predict(*pairs)["score"], rel=0.02)

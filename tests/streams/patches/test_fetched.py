@@ -6,7 +6,7 @@ from crc32c import crc32c
 from faust.types import TP
 
 from unskew.streams.patches import fetched
-from unskew.streams.patches.fetched import Batches, WholeBatches, records_in
+from unskew.streams.patches.fetched import FetchedBatches, WholeBatches, records_in
 
 CODECS = range(5)
 
@@ -20,7 +20,7 @@ def written(base, records, codec=0):
 
 
 def read(data, start=0):
-    answer, batches = Batches(data), []
+    answer, batches = FetchedBatches(data), []
     while answer.has_next():
         batches.append(answer.next_batch())
     records = records_in(batches, start)
@@ -58,5 +58,5 @@ def test_a_marker_that_compaction_has_emptied_is_read_past(whole, monkeypatch):
     marker[22] |= fetched.CONTROL
     marker[17:21] = crc32c(marker[21:]).to_bytes(4)
     data = bytes(marker) + written(1, [(0, b"k", b"v")])
-    records = WholeBatches(TP("table", 0), Batches(data), [], 0, None, None, True, READ_COMMITTED)
+    records = WholeBatches(TP("table", 0), FetchedBatches(data), [], 0, None, None, True, READ_COMMITTED)
     assert [(record.offset, record.key) for record in records] == [(1, b"k")]

@@ -3,7 +3,7 @@ from aiokafka.protocol.produce import ProduceRequest_v7
 from aiokafka.protocol.struct import Struct
 from kafka.record import MemoryRecords
 
-from unskew.columns.binary_array import Parts
+from unskew.columns.binary_array import BinaryArray
 from unskew.streams.patches.record_batch import RecordBatch, encode_produce
 
 SIZES = [0, 1, 56, 57, 58, 63, 64, 8185, 8191, 8192, (1 << 20) - 1, 1 << 20]
@@ -21,13 +21,15 @@ def read_back(batch):
 def test_another_client_reads_every_size_of_key_and_value(transactional):
     values = [None, *(bytes([size % 251]) * size for size in SIZES), *[b"x"] * 9000]
     keys = [*values[1:8], None, *[b"k"] * (len(values) - 8)]
-    batch = RecordBatch(Parts.of(keys), Parts.of(values), transactional)
+    batch = RecordBatch(BinaryArray.of(keys), BinaryArray.of(values), transactional)
     assert read_back(batch) == (transactional, list(zip(range(len(keys)), keys, values, strict=True)))
 
 
 def test_lines_become_values():
     batch = RecordBatch(
-        Parts.of([b"a", b"b", None]).take(slice(1, 3)), Parts.of_lines(b"1\n22\n333\n").take(slice(1, 3)), False
+        BinaryArray.of([b"a", b"b", None]).take(slice(1, 3)),
+        BinaryArray.of_lines(b"1\n22\n333\n").take(slice(1, 3)),
+        False,
     )
     assert read_back(batch)[1] == [(0, b"b", b"22"), (1, None, b"333")]
 
