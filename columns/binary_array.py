@@ -1,6 +1,6 @@
 """Many short byte strings in one buffer. As Python objects they would cost more than all that is done to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,11 +96,15 @@ def lines_of(first: BinaryArray, *others: BinaryArray | bytes) -> BinaryArray:
     return BinaryArray(out, at - sizes, sizes)
 
 
-def translated(values: BinaryArray, table: list[bytes]) -> BinaryArray:
-    """With each byte replaced by the entry of `table` at its value. No entry may be longer than eight bytes."""
+def translation(table: list[bytes]) -> Callable[[BinaryArray], BinaryArray]:
+    """A function that replaces each byte with the entry of `table` at its value, which has at most eight bytes."""
     words, widths = np.array(table, "S8").view(np.uint64), np.fromiter(map(len, table), np.int64)
-    data, sizes = _translate(values.data, values.starts, values.sizes, words, widths)
-    return BinaryArray(data, np.cumsum(sizes) - sizes, sizes)
+
+    def translated(values: BinaryArray) -> BinaryArray:
+        data, sizes = _translate(values.data, values.starts, values.sizes, words, widths)
+        return BinaryArray(data, np.cumsum(sizes) - sizes, sizes)
+
+    return translated
 
 
 @compiled

@@ -3,7 +3,7 @@
 import io
 import math
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,7 @@ class Block:
 
     kind: str
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata: Mapping[str, Any] = field(default_factory=dict)
 
     def pieces(self) -> Iterator[tuple[pl.DataFrame, bytes]]:
         """The rows in order, cut so that each piece packs into MAX_BYTES."""

@@ -1,25 +1,24 @@
 """Everything that a stage remembers, as plain arrays."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import DTypeLike
 
 from unskew.columns.arrays import Keys
 from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.notes import Notes
 
 
 class State:
     """Whatever is kept here is saved and restored by the stage. Nothing else survives a restart.
 
-    `tables` grow with users and items, and only their changed rows are saved. `arrays` and `notes` (JSON values) are
-    saved whole, so they must stay small, and hold nothing that is one user's.
+    `tables` grow with users and items, and only their changed rows are saved. `arrays` and `notes` are saved whole,
+    so they must stay small, and hold nothing that is one user's.
     """
 
     def __init__(self) -> None:
         self.tables: dict[str, KeyedTable] = {}
         self.arrays: dict[str, np.ndarray] = {}
-        self.notes: dict[str, Any] = {}
+        self.notes = Notes()
         self.now = 0
         self.personal: dict[str, str] = {}  # the tables that hold users' rows, and where each has its user
 

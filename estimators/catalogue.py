@@ -41,7 +41,7 @@ def first_names(items: KeyedTable, fields: list[str], rows: Ints, most: int) -> 
     return placed.filter(pl.col("place") < most)
 
 
-def note(items: KeyedTable, column: str, rows: Ints, values: np.ndarray) -> None:
+def write_sparse(items: KeyedTable, column: str, rows: Ints, values: np.ndarray) -> None:
     """Writes to a column that is made only once a value is not zero."""
     if column in items.columns or values.any():
         items.column(column, values.dtype)[rows] = values

@@ -5,12 +5,14 @@ import polars as pl
 
 from unskew.columns.arrays import Ints
 from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events
-from unskew.estimators.catalogue import note, text_of
+from unskew.estimators.catalogue import text_of, write_sparse
 
 COUNTRY = "profiles.country"  # a column of items and of users, which exists once one of them has a country
 HOME = "home"  # a column of events: their `user_country`, or else the last one that their user gave
+COUNTRIES = Note[list[str]]("countries", [])
 MOST = 255  # ISO 3166 has 249; any beyond these count as unknown
 UNKNOWN = ("ZZ", "XX", "--", "?", "N/A", "NONE", "NULL", "UNKNOWN")
 
@@ -23,12 +25,12 @@ def canonical(country: str) -> str:
 
 def countries_in(state: State) -> list[str]:
     """The country with code n is at n − 1."""
-    return list(state.notes.get("countries", []))
+    return list(state.notes[COUNTRIES])
 
 
 def locate_items(state: State, items: KeyedTable, rows: Ints) -> None:
     if "country" in items.columns:
-        note(items, COUNTRY, rows, _codes(state, text_of(items, "country", rows)))
+        write_sparse(items, COUNTRY, rows, _codes(state, text_of(items, "country", rows)))
 
 
 def locate_users(state: State, users: KeyedTable, events: Events) -> None:
@@ -46,7 +48,7 @@ def locate_users(state: State, users: KeyedTable, events: Events) -> None:
 def _codes(state: State, countries: pl.Series) -> Ints:
     spellings = countries.drop_nulls().unique(maintain_order=True)
     meant = [canonical(spelling) for spelling in spellings.to_list()]
-    names = state.notes["countries"] = list(dict.fromkeys([*countries_in(state), *filter(None, meant)]))[:MOST]
+    names = state.notes[COUNTRIES] = list(dict.fromkeys([*countries_in(state), *filter(None, meant)]))[:MOST]
     code_of = {name: code for code, name in enumerate(names, 1)}
     codes: Ints = np.array([*(code_of.get(name, 0) for name in meant), 0], np.uint8)
     return codes.take(countries.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy())

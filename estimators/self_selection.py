@@ -1,11 +1,12 @@
 """Self-selection: people choose what to rate, and how much. See docs/corrections/self-selection.md."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
@@ -22,6 +23,16 @@ ITEMS = "self_selection.ratings"  # their count, their sum, and the halvings up 
 
 ADVICE = "Log ratings. There are too few, or they come from too few users or are of too few items."
 UNIDENTIFIED = {"status": "unidentified", "advice": ADVICE}
+
+
+class Fit(TypedDict):
+    options: str
+    count: int  # of ratings
+    record: dict[str, Any]
+    parameters: Parameters | None
+
+
+LAST_FIT = Note[Fit | None]("self_selection", None)
 
 
 @dataclass(frozen=True)
@@ -72,11 +83,11 @@ class SelfSelection(Estimator):
     def estimate(self) -> Estimate:
         """A fit passes over every item, so it waits for as many new ratings, unless fewer would be news."""
         count, options = self._activity.observations, repr(self._options)
-        last = self.state.notes.get(self.name, {})
-        if last.get("options") != options or count - last["count"] > min(REFIT_GROWTH * count, len(self.items)):
+        last, few = self.state.notes[LAST_FIT], min(REFIT_GROWTH * count, len(self.items))
+        if not last or last["options"] != options or count - last["count"] > few:
             record, parameters = self._fit() if count >= FEW else (UNIDENTIFIED, None)
             last = {"options": options, "count": count, "record": record, "parameters": parameters}
-            self.state.notes[self.name] = last
+            self.state.notes[LAST_FIT] = last
         return Estimate([Bias(self.name, "all", observations=count, **last["record"])], last["parameters"])
 
     def _fit(self) -> tuple[dict[str, Any], Parameters | None]:

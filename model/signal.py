@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events
 from unskew.model.factors import LEVEL, VARIANCE, Side
@@ -27,6 +28,7 @@ class SignalModel(ABC):
     def __init__(self, state: State, users: Side, items: Side) -> None:
         self.state, self.users, self.items = state, users, items
         self.prior = Prior(state, items)
+        self._corrections = Note[list[str]](f"{items.name}.corrections", [])
 
     @property
     def exists(self) -> bool:
@@ -35,7 +37,7 @@ class SignalModel(ABC):
     @property
     def corrections(self) -> list[str]:
         """Those that any of its labels has had."""
-        return list(self.state.notes.get(f"{self.items.name}.corrections", []))
+        return list(self.state.notes[self._corrections])
 
     def start(self, users: Ints, items: Ints) -> Ints:
         """Readies these rows for learning, and returns the items that are new to it."""
@@ -107,7 +109,7 @@ class SignalModel(ABC):
 
     def _note_corrections(self, events: Events) -> None:
         applied = [name for name, which in events.corrections.items() if np.any(which)]
-        self.state.notes[f"{self.items.name}.corrections"] = sorted({*self.corrections, *applied})
+        self.state.notes[self._corrections] = sorted({*self.corrections, *applied})
 
     def _review(self, rounds: Rounds) -> None:
         """At milestones, refits the tags, the median item and the stranger, whose taste is the average one."""

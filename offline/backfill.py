@@ -19,7 +19,7 @@ import polars as pl
 from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
-from unskew.agents.correct.filters import SEQUENCE
+from unskew.agents.correct.offsets import SEQUENCE
 from unskew.agents.route.identity import ID_FIELDS
 from unskew.agents.route.stage import route
 from unskew.columns.blocks import Block, Frames
@@ -89,7 +89,7 @@ class Sender:
         numbers = pl.Series(SEQUENCE, self._numbered[partition] + np.arange(block.frame.height))
         self._numbered[partition] += len(numbers)
         rows = block.frame.with_columns(numbers).drop("source").rename({"file": "source"}, strict=False)
-        return Block(block.kind, rows, block.metadata | {"sources": self.timeline.sources})
+        return Block(block.kind, rows, {**block.metadata, "sources": self.timeline.sources})
 
     def _send(self, by_partition: list[list[Block]]) -> None:
         topic = self._settings.topic("events")
@@ -133,7 +133,7 @@ def _earlier_attempt(settings: Settings) -> dict[str, Any] | None:
             for record in records_between(consumer, partition, 0, end):
                 block = Block.unpack(record.value)
                 if block.kind == "cutover":
-                    return block.metadata
+                    return dict(block.metadata)
                 if block.kind in ID_FIELDS:
                     begun = True
                     break

@@ -1,26 +1,43 @@
-"""Knows an event that has come before, and an id that is used again for something else."""
+"""Deduplication: knows an event that has come before, and an id that is used again for something else."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from unskew.agents.correct.dead_letters import DeadLetters
+from unskew.agents.correct.offsets import TRANSPORT
 from unskew.agents.route.identity import id_keys
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import keys_of
 from unskew.columns.loops import compiled
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.schemas.settings import Settings
 
 NEW, OTHER_HALF, REPEAT, REUSED = range(4)
+TURNS = Note("claims", ["claimed_ids", "more_claimed_ids"])  # the newer table, and the older
+
+
+class Arrival(NamedTuple):
+    """A block's unread events, and which of their ids another partition had claimed by then."""
+
+    events: pl.DataFrame
+    metadata: Mapping[str, Any]
+    claimed: Flags
 
 
 class Deduplicator:
     """Remembers this partition's recent events, and the ids that other partitions have claimed."""
 
-    def __init__(self, state: State, settings: Settings) -> None:
+    def __init__(self, state: State, settings: Settings, counts: Counter[str], dead: DeadLetters) -> None:
+        self._counts, self._dead = counts, dead
         limit, window_s = settings.memory.recent_events // settings.partitions + 1, settings.memory.repeat_window_s
         self._seen = state.table("recent_events", limit, window_s)
         # Every partition hears of every id, so these are forgotten the cheap way: the older of two tables at a time.
-        self._turns: list[str] = state.notes.setdefault("claims", ["claimed_ids", "more_claimed_ids"])
+        self._turns = state.notes[TURNS]
         self._claimed = {name: state.table(name, 1 << 31, window_s) for name in self._turns}
         self._most_claims = limit // 4 + 1
 
@@ -31,10 +48,35 @@ class Deduplicator:
             self._turns.reverse()
         self._claimed[self._turns[0]].touch(ids)
 
-    def claimed(self, ids: Keys) -> Flags:
-        return np.asarray(np.any([claimed.find(ids) >= 0 for claimed in self._claimed.values()], axis=0))
+    def arrival(self, events: pl.DataFrame, metadata: Mapping[str, Any]) -> Arrival:
+        """To be made as the block comes, since a later claim has no hold on its ids."""
+        ids = events["id"].to_numpy()
+        return Arrival(events, metadata, np.any([table.find(ids) >= 0 for table in self._claimed.values()], axis=0))
 
-    def judge(self, events: pl.DataFrame) -> Ints:
+    def first_times(
+        self, kind: str, arrivals: list[Arrival], wanted: Callable[[pl.DataFrame], pl.DataFrame]
+    ) -> pl.DataFrame:
+        """The new ones among a tick's events, as far as they are `wanted`.
+
+        They get `arrived`, in milliseconds, and `counts`, which is false for a play's other half.
+        """
+        frames, metadata, claimed = zip(*arrivals, strict=True)
+        block_of = np.repeat(np.arange(len(frames)), list(map(len, frames)))
+        arrived = np.array([int(one["arrived"] * 1000) for one in metadata])[block_of]
+        events = pl.concat(frames, how="diagonal_relaxed", rechunk=True)  # a backfill has wider numbers for its sources
+        events = wanted(events.with_columns(block=block_of, arrived=arrived, claimed=np.concatenate(claimed)))
+        verdicts = self._verdicts(events)
+        self._counts["repeated"] += int((verdicts == REPEAT).sum())
+        if (verdicts == REUSED).any():
+            reused = events.filter(verdicts == REUSED)
+            sources = [metadata[block]["sources"][source] for block, source in reused["block", "source"].iter_rows()]
+            self._dead.add_reused(kind, reused, sources)
+        events = events.with_columns(counts=verdicts == NEW).drop(
+            *TRANSPORT, "content", "block", "claimed", strict=False
+        )
+        return events if verdicts.max(initial=0) < REPEAT else events.filter(verdicts < REPEAT)
+
+    def _verdicts(self, events: pl.DataFrame) -> Ints:
         """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event.
 
         The column `claimed` says whether another partition had the id first, unless this one has it too.

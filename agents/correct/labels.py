@@ -5,7 +5,7 @@ import orjson
 import polars as pl
 
 from unskew.columns.arrays import Ints, Keys
-from unskew.columns.binary_array import BinaryArray, lines_of, translated
+from unskew.columns.binary_array import BinaryArray, lines_of, translation
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import SEPARATOR, pair_keys, scramble
 from unskew.columns.loops import compiled
@@ -15,6 +15,7 @@ from unskew.columns.training_batch import Events, Lists, Plays, Ratings, Trainin
 # What each byte of `item_ids` becomes inside a JSON array of strings.
 IN_ARRAY = [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
 IN_ARRAY += [bytes([byte]) for byte in range(128, 256)]
+_as_json_strings = translation(IN_ARRAY)
 
 
 def labels_of(batch: TrainingBatch) -> list[Records]:
@@ -30,7 +31,7 @@ def labels_of(batch: TrainingBatch) -> list[Records]:
 
 def _lists(lists: Lists) -> BinaryArray:
     head = objects_of(_fields("impression", lists, "impression_id")).inner(0, 1)
-    item_ids = translated(BinaryArray.of_text(lists.frame["item_ids"]), IN_ARRAY)
+    item_ids = _as_json_strings(BinaryArray.of_text(lists.frame["item_ids"]))
     return lines_of(head, b',"item_ids":["', item_ids, b'"],', _outcomes(lists).inner(1, 0))
 
 

@@ -1,16 +1,40 @@
-"""Decides, from how far each source has been read, which events may be taken and which lists may close."""
+"""Watermarks: from how far each source has been read, which events may be taken and which lists may close."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import msgspec
 
 from unskew.agents.progress import Progress
+from unskew.columns.notes import Note, Notes
 from unskew.schemas.settings import Settings
 
 FEWEST_TIMES = 9
 
-UserHistory = dict[str, int]  # how far a backfill has got: the horizons `take` and `join`, and whether it is `complete`
+
+class Backfill(TypedDict):
+    """How far a backfill has got: two watermarks, and whether it has ended."""
+
+    take: int
+    join: int
+    complete: bool
+
+
+class End(TypedDict):
+    positions: dict[str, int]
+    through: int | None
+
+
+class Sources(TypedDict):
+    """What must outlast a restart. `kinds` and `times` are by source."""
+
+    kinds: dict[str, list[str]]
+    times: dict[str, list[int]]
+    end: End | None
+    history: NotRequired[Backfill]
+
+
+SOURCES = Note[Sources]("clock", {"kinds": {}, "times": {}, "end": None})
 
 
 class Watermarks(NamedTuple):
@@ -24,22 +48,26 @@ class Watermarks(NamedTuple):
 
 
 class WatermarkTracker:
-    """Follows the notes that `route` sends. A source that has not been heard from holds everything back."""
+    """Follows the progress that `route` sends. A source that has not been heard from holds everything back."""
 
-    def __init__(self, notes: dict[str, Any], settings: Settings) -> None:
+    def __init__(self, notes: Notes, settings: Settings) -> None:
         self._settings, self._wait_s = settings, settings.join_window_s + settings.grace_s
-        self._notes = notes.setdefault("clock", {"kinds": {}, "times": {}, "end": None})
+        self._notes = notes[SOURCES]
         self._sources = {name: Progress(times=times) for name, times in self._notes["times"].items()}
         self._behind_since = 0.0
 
-    def update(self, kinds: dict[str, list[str]], progress: dict[str, Any], history: UserHistory | None = None) -> None:
+    def update(self, kinds: dict[str, list[str]], progress: dict[str, Any], history: Backfill | None = None) -> None:
         """`kinds` names every source of the service with the kinds of event in it. `progress` is of some of them.
 
         A backfill sends `history` instead. One that starts over sets nothing back.
         """
         if history:
             before = self._notes.get("history", history)
-            self._notes["history"] = {name: max(value, before[name]) for name, value in history.items()}
+            self._notes["history"] = Backfill(
+                take=max(history["take"], before["take"]),
+                join=max(history["join"], before["join"]),
+                complete=history["complete"] or before["complete"],
+            )
             return
         self._sources = {name: self._sources.get(name) or Progress() for name in kinds}
         was_behind = self.is_behind
@@ -48,11 +76,12 @@ class WatermarkTracker:
             self._sources[name] = latest
         if not was_behind:
             self._behind_since = max((source.checked for source in self._sources.values() if source.backlog), default=0)
-        self._notes.update(kinds=kinds, times={name: source.times for name, source in self._sources.items()})
+        self._notes["kinds"] = kinds
+        self._notes["times"] = {name: source.times for name, source in self._sources.items()}
 
     def moved(self) -> None:
-        """Lists or plays have come, and the note on how far their sources have got is still behind them."""
-        self._notes["end"] = None if self._has_ended() else self._notes["end"]
+        """Lists or plays have come, and the report of how far their sources have got is still behind them."""
+        self._notes["end"] = None if self._end_reached() else self._notes["end"]
         if not any(map(self._is_active, sources := self._carrying("impressions", "plays"))):
             for source in sources:
                 source.quiet_since = source.checked
@@ -64,27 +93,33 @@ class WatermarkTracker:
     @property
     def is_behind(self) -> bool:
         """Whether `route` or a backfill is known to have more to send."""
-        backfilling = not self._notes.get("history", {"complete": True})["complete"]
-        return backfilling or any(source.backlog and source.checked for source in self._sources.values())
+        return bool(self._backfill) or any(source.backlog and source.checked for source in self._sources.values())
 
     def watermarks(self) -> Watermarks:
-        if (history := self._notes.get("history")) and not history["complete"]:
+        if history := self._backfill:
             return Watermarks(history["take"] - self._settings.grace_s * 1000, history["join"], math.inf, math.inf)
         if not self._sources:
             return Watermarks(-math.inf, -math.inf, -math.inf, -math.inf)
         take = self._take_time()
-        if not self._has_ended():
+        if not (end := self._end_reached()):
             return Watermarks(take, self._join_time(), *self._arrivals())
-        through = self._notes["end"]["through"]
+        through = end["through"]
         join = math.inf if through is None else max(self._join_time(), through + self._wait_s * 1000 + 1)
         checked = min(source.checked for source in self._carrying("impressions", "plays"))
         return Watermarks(take, join, math.inf, checked - self._wait_s, final=True)
 
-    def _has_ended(self) -> bool:
-        positions = self._notes["end"]["positions"] if self._notes["end"] else {}
-        return bool(positions) and all(
-            self._sources.get(name, Progress()).position == at for name, at in positions.items()
-        )
+    @property
+    def _backfill(self) -> Backfill | None:
+        """One that is under way."""
+        history = self._notes.get("history")
+        return history if history and not history["complete"] else None
+
+    def _end_reached(self) -> End | None:
+        """The end mark, while the sources stand exactly there."""
+        if not (end := self._notes["end"]) or not end["positions"]:
+            return None
+        reached = all(self._sources.get(name, Progress()).position == at for name, at in end["positions"].items())
+        return end if reached else None
 
     def _carrying(self, *kinds: str) -> list[Progress]:
         absent, carried = set(kinds).isdisjoint, self._notes["kinds"]
@@ -120,20 +155,24 @@ class WatermarkTracker:
         return latest + silence * 1000
 
     def _arrivals(self) -> tuple[float, float]:
-        """A source that is caught up vouches only for what arrived a while before it was last checked.
+        """Lists wait for plays that may be just behind them, and plays wait longer still for their lists."""
+        patience_s = self._settings.patience_s
+        return self._heard_through("plays", patience_s), self._heard_through("impressions", patience_s + self._wait_s)
+
+    def _heard_through(self, kind: str, patience_s: float) -> float:
+        """The arrival time up to which other events need wait no longer for those of this kind.
 
         History sent at full speed puts hours of event time into a moment of skew between its topics. The wait is longer
         while a whole topic is silent, since its sender may not have begun.
         """
-        settings = self._settings
+        quiet_s = self._settings.quiet_s
         caught_up = [source.checked for source in self._carrying("impressions", "plays") if not source.backlog]
         checked = min(caught_up, default=math.inf)
-
-        def vouched(kind: str, patience: float) -> float:
-            heard = max((math.inf if s.backlog else s.quiet_since for s in self._carrying(kind) if s.times), default=0)
-            return max(checked - patience, min(checked - settings.quiet_s, heard + settings.quiet_s))
-
-        return vouched("plays", settings.patience_s), vouched("impressions", settings.patience_s + self._wait_s)
+        heard = max((math.inf if s.backlog else s.quiet_since for s in self._carrying(kind) if s.times), default=0)
+        usually = checked - quiet_s
+        while_silent = heard + quiet_s
+        out_of_patience = checked - patience_s
+        return max(min(usually, while_silent), out_of_patience)
 
 
 def _recent_times(before: Progress, now: Progress) -> list[int]:

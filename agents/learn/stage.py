@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from unskew.agents.batch_sizes import LearnedCounts, batch_size
-from unskew.agents.learn.trainer import Trainer
+from unskew.agents.learn.trainer import GENERATION, LATEST_TIME, Trainer
+from unskew.agents.reports import PartitionReport
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block, stack
 from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.notes import Note
 from unskew.columns.records import Records, encode, objects_of
 from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
@@ -25,6 +27,8 @@ RECORDS_AT_ONCE = 10_000
 ITEMS_PER_S = 1000  # published again though untouched, and a twentieth of that while little is being learnt
 OUTCOMES = ("joined", "late", "organic", "unmatched", "repeated", "erased", "dead", "plays_missing")
 COUNTS = (*COUNTED_AS.values(), *OUTCOMES)
+REPORTS = Note[dict[str, PartitionReport]]("reports", {})  # the latest from each partition
+BIAS_KEYS = Note[list[str]]("bias_keys", [])  # those published, which need a tombstone when they go
 
 
 class LearnStage:
@@ -33,15 +37,15 @@ class LearnStage:
     def __init__(self, store: Store, settings: Settings, generation: int = 0) -> None:
         self._saved = SavedState(store)
         self.state = self._saved.state
-        self.state.notes.setdefault("generation", generation)
-        self._reports: dict[str, dict[str, Any]] = self.state.notes.setdefault("reports", {})
+        self.state.notes.setdefault(GENERATION, generation)
+        self._reports = self.state.notes[REPORTS]
         self.trainer = Trainer(self.state, settings)
         self._tables = {"item": self.trainer.items, "user": self.trainer.users}
         self.trainer.items.pinned_by = "listed"
         self._tombstones: list[Records] = []
         for prefix, rows in self._tables.items():
             rows.before_removal.append(partial(self._bury, prefix))
-        self._published_biases: dict[str, bytes | None] = dict.fromkeys(self.state.notes.get("bias_keys", []))
+        self._published_biases: dict[str, bytes | None] = dict.fromkeys(self.state.notes[BIAS_KEYS])
         self._outdated: Ints = self.trainer.items.live()
         self._learned_since = 0  # events, since the items were last listed as outdated
         self._outdated_at = 0
@@ -54,7 +58,7 @@ class LearnStage:
     @property
     def expects_more(self) -> bool:
         """Whether a partition has said that it is working through a backlog."""
-        return any(report.get("behind") for report in self._reports.values())
+        return any(report["behind"] for report in self._reports.values())
 
     @property
     def unpublished(self) -> int:
@@ -69,7 +73,7 @@ class LearnStage:
         gathered: dict[str, list[pl.DataFrame]] = defaultdict(list)
         for block in blocks:
             if block.kind == "report":
-                self._reports[str(block.metadata["partition"])] = block.metadata
+                self._reports[str(block.metadata["partition"])] = cast(PartitionReport, block.metadata)
                 if any(self._is_a_batch(kind, frames) for kind, frames in gathered.items()):
                     self._learn(gathered)
             elif block.kind == "items":
@@ -105,7 +109,7 @@ class LearnStage:
 
         before = self._published_biases
         self._published_biases = {bias.key: encode(bias) for bias in self.trainer.biases}
-        self.state.notes["bias_keys"] = list(self._published_biases)
+        self.state.notes[BIAS_KEYS] = list(self._published_biases)
         changed = {key: value for key, value in self._published_biases.items() if value and before.get(key) != value}
         yield Records.encoded("biases", changed.keys(), changed.values())
         yield Records("biases", pl.Series(sorted(before.keys() - self._published_biases.keys())), None)
@@ -129,7 +133,7 @@ class LearnStage:
             counts.update(report["counts"])
             tables.update(report["tables"])
         return {
-            "time": self.state.notes.get("time"),
+            "time": self.state.notes[LATEST_TIME],
             "counts": {name: counts[name] for name in COUNTS},
             "dead": {name.removeprefix("dead/"): count for name, count in sorted(counts.items()) if "/" in name},
             "tables": dict(tables),

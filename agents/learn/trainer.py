@@ -8,6 +8,7 @@ import polars as pl
 
 from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.keyed_table import TEXT
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events, Plays, Ratings, TrainingBatch
 from unskew.estimators import catalogue, countries
@@ -19,10 +20,11 @@ from unskew.schemas.biases import Bias
 from unskew.schemas.scores import VERSION
 from unskew.schemas.settings import Settings
 
+GENERATION = Note("generation", 0)  # names this state apart from any that a rebuild makes
+LATEST_TIME = Note[int | None]("time", None)  # of any event that has been learnt
+
 
 class Trainer:
-    """`state.notes["generation"]` names this state apart from any that a rebuild makes."""
-
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings
         self.model = Model(state, settings)
@@ -46,7 +48,7 @@ class Trainer:
             self._place(events)
             if countries.COUNTRY in self.items.columns:
                 countries.locate_users(self.state, self.users, events)
-            self.state.notes["time"] = max(self.state.notes.get("time", 0), int(events.time.max()))
+            self.state.notes[LATEST_TIME] = max(self.state.notes[LATEST_TIME] or 0, int(events.time.max()))
         trust_in(batch, self.state)
         self.model.learn(batch, *self._correct(batch))  # first, since it finds the scale of the ratings
         for estimator in self.estimators:
@@ -101,7 +103,7 @@ class Trainer:
 
     def _stamp(self) -> dict[str, Any]:
         notes = self.state.notes
-        return {"version": VERSION, "generation": notes.get("generation", 0), "timestamp": notes.get("time", 0)}
+        return {"version": VERSION, "generation": notes[GENERATION], "timestamp": notes[LATEST_TIME] or 0}
 
     def _place(self, events: Events) -> None:
         events.user_row, events.item_row = self.users.touch(events.user), self.items.touch(events.item)

@@ -91,29 +91,24 @@ class Supervisor:
         generation = self._app.consumer_generation_id
         await asyncio.to_thread(self._drop_stores, but=self._app.assignor.assigned_actives())
         try:
-            await self._seek(tasks)
+            starts = await self._seek(await _open_all(tasks))
         except Exception:
             if self._app.rebalancing or generation != self._app.consumer_generation_id:
                 return  # the next assignment opens them anew
             raise
+        for task in tasks:
+            task.positions = {tp: starts[tp] for tp in task.prefetch.partitions}
         self.prefetches, self._health.ready = [task.prefetch for task in tasks], True
         self._app.consumer.wake()
         log.info("ready", extra={"partitions": Counter(task.name for task in tasks for _ in task.prefetch.partitions)})
 
-    async def _seek(self, tasks: list[Task]) -> None:
-        """For all of them at once, since each request to a broker waits behind a fetch."""
-        wanted: dict[TP, int] = {}
-        # Every one must have ended before a rebalance takes away their stores.
-        for opened in await asyncio.gather(*(task.open() for task in tasks), return_exceptions=True):
-            if isinstance(opened, BaseException):
-                raise opened
-            wanted |= opened
+    async def _seek(self, wanted: dict[TP, int]) -> dict[TP, int]:
+        """For all partitions at once, since each request to a broker waits behind a fetch. Returns where to."""
         starts = await self._app.consumer.start_at(wanted) if wanted else {}
         for tp, offset in wanted.items():
             if 0 < offset < starts[tp]:
                 log.error("%s partition %d lost offsets %d to %d to retention", *tp, offset, starts[tp] - 1)
-        for task in tasks:
-            task.positions = {tp: starts[tp] for tp in task.prefetch.partitions}
+        return starts
 
     def _dispatch(self, poll: Poll) -> None:
         """In a task of its own: Faust would restart an agent that raises, and go on without the batch."""
@@ -177,3 +172,14 @@ class Supervisor:
         """
         for path in set(self._stores.glob("*")) - set(map(self._store_path, but)):
             shutil.rmtree(path)
+
+
+async def _open_all(tasks: list[Task]) -> dict[TP, int]:
+    """Returns the offset from which each partition is to be read."""
+    offsets: dict[TP, int] = {}
+    # Every one must have ended before a rebalance takes away their stores.
+    for opened in await asyncio.gather(*(task.open() for task in tasks), return_exceptions=True):
+        if isinstance(opened, BaseException):
+            raise opened
+        offsets |= opened
+    return offsets

@@ -3,18 +3,27 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import MAX_BYTES, Block, stack
+from unskew.columns.notes import Note, Notes
 from unskew.columns.ordering import order_of
 from unskew.columns.storage.store import Changes, Store, stored
 
 BATCH_BYTES = 5 << 20
 RUNS_IN_MEMORY = 32  # unsorted history can make every run overlap; the rest are then read twice
+
+
+class Cursor(TypedDict):
+    number: int  # of the latest run
+    taken: dict[str, list[int]]  # for each run that is partly taken: how many rows, and the order of the next
+
+
+CURSORS = Note[dict[str, Cursor]]("backlogs", {})
 
 
 @dataclass(eq=False)
@@ -37,9 +46,9 @@ class EventTimeBuffer:
     A run's key describes it, and `notes` has how far the partly taken ones have been read.
     """
 
-    def __init__(self, name: str, store: Store, notes: dict[str, Any], by: str = "timestamp") -> None:
+    def __init__(self, name: str, store: Store, notes: Notes, by: str = "timestamp") -> None:
         self._prefix, self._store, self._by = f"backlog/{name}/", store, by
-        self._notes = notes.setdefault("backlogs", {}).setdefault(name, {"number": 0, "taken": {}})
+        self._notes = notes[CURSORS].setdefault(name, {"number": 0, "taken": {}})
         self._deleted: list[bytes] = []
         self._pushed: list[tuple[pl.DataFrame, int]] = []
         self._in_order: list[Run] = []
@@ -134,7 +143,7 @@ class EventTimeBuffer:
                 run.key, run.frame, run.size = f"{self._prefix}{described}".encode(), None, len(packed)
                 changes[run.key] = packed
                 self._runs.append(run)
-        self._notes["taken"] = {run.key.decode(): (run.taken, run.first) for run in self._runs if run.key and run.taken}
+        self._notes["taken"] = {run.key.decode(): [run.taken, run.first] for run in self._runs if run.key and run.taken}
         changes |= dict.fromkeys(self._deleted)
         self._deleted = []
         return changes

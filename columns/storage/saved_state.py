@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterator
 from itertools import groupby
+from typing import TypedDict
 
 import numpy as np
 import orjson
@@ -11,11 +12,23 @@ import orjson
 from unskew.columns.arrays import Keys
 from unskew.columns.blocks import FORMAT, MAX_BYTES, require_format
 from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.notes import Note, Notes
 from unskew.columns.state import State
 from unskew.columns.storage.journal import Journal
 from unskew.columns.storage.store import Changes, Store, stored
 
 PURGE_DELAY_S = 3600
+
+
+class Purge(TypedDict):
+    """A table's blocks up to `through` are being rewritten, and from the time `at` so are those up to `next`."""
+
+    at: int
+    through: int
+    next: int
+
+
+PURGES = Note[dict[str, Purge]]("purges", {})
 
 
 class SavedState:
@@ -27,7 +40,7 @@ class SavedState:
         self._digests: dict[bytes, bytes] = {}
         self._journals: dict[str, Journal] = {}
         for _, notes in self._load_whole(store, b"notes/"):
-            self.state.notes = orjson.loads(notes)
+            self.state.notes = Notes(orjson.loads(notes))
         for name, array in self._load_whole(store, b"array/"):
             self.state.arrays[name.removeprefix("array/")] = np.load(io.BytesIO(array), allow_pickle=False)
         for prefix, keys in groupby(store.keys(b"rows/"), lambda key: key.rpartition(b"/")[0]):
@@ -41,12 +54,12 @@ class SavedState:
 
     def save_in_chunks(self) -> Iterator[Changes]:
         """The same, a slice of a table at a time. No key comes twice, and the state must not change meanwhile."""
-        purges = self.state.notes.get("purges", {})
+        purges = self.state.notes[PURGES]
         for name, rows in self.state.tables.items():
             journal = self._journal(rows)
             purge = purges.get(name, {"at": 0, "through": 0, "next": 0})
             if journal.is_small or self.state.now >= purge["at"]:
-                purge.update(at=self.state.now + PURGE_DELAY_S, through=purge["next"])
+                purge["at"], purge["through"] = self.state.now + PURGE_DELAY_S, purge["next"]
             yield from journal.save(purge["through"])
         yield self._save_whole()
 
@@ -56,9 +69,9 @@ class SavedState:
         A large table is rewritten at most once in PURGE_DELAY_S, or a stream of erasures would never let it rest.
         """
         self.state.erase(users)
-        purges = self.state.notes.setdefault("purges", {})
+        purges = self.state.notes[PURGES]
         for name in self.state.personal:
-            purge = purges.setdefault(name, {"at": self.state.now + PURGE_DELAY_S, "through": 0})
+            purge = purges.setdefault(name, {"at": self.state.now + PURGE_DELAY_S, "through": 0, "next": 0})
             purge["next"] = self._journal(self.state.tables[name]).latest
 
     def _journal(self, rows: KeyedTable) -> Journal:
@@ -75,7 +88,7 @@ class SavedState:
         return ((name, b"".join(parts)) for name, parts in pieces.items())
 
     def _save_whole(self) -> Changes:
-        wholes = {"notes": orjson.dumps(self.state.notes, option=orjson.OPT_SERIALIZE_NUMPY)}
+        wholes = {"notes": orjson.dumps(self.state.notes.values, option=orjson.OPT_SERIALIZE_NUMPY)}
         for name, array in self.state.arrays.items():
             np.save(buffer := io.BytesIO(), array, allow_pickle=False)
             wholes[f"array/{name}"] = buffer.getvalue()

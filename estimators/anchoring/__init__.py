@@ -1,11 +1,13 @@
 """Anchoring: the pull of a user's previous rating on their next. See docs/corrections/anchoring.md."""
 
 from dataclasses import asdict
+from typing import TypedDict
 
 import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Flags, Ints
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings, TrainingBatch
 from unskew.estimators.anchoring import pull, susceptibility
@@ -21,6 +23,14 @@ WIDEST = 0.5  # a wider margin than this identifies nothing
 
 NO_PAIRS = "Log ratings with the time of each, to the second or better. Too few follow one another in a known order."
 NO_INSTRUMENT = "Too few items have been rated by several users for their quality to tell an anchor from a mood."
+
+
+class Fit(TypedDict):
+    pull: float
+    users: susceptibility.Population | None
+
+
+FIT = Note[Fit | None]("anchoring", None)
 
 
 class Anchoring(Estimator):
@@ -50,7 +60,7 @@ class Anchoring(Estimator):
 
     def estimate(self) -> Estimate:
         count = self._pull.observations
-        self.state.notes.pop(self.name, None)
+        self.state.notes[FIT] = None
         if count < FEW or (scale := scale_in(self.state)) is None:
             return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=NO_PAIRS)])
         fading = pull.Fading(self._pull.sums.sum(axis=0))
@@ -62,7 +72,7 @@ class Anchoring(Estimator):
         # The groups can agree by chance, so what is applied also heeds the margin that independent pairs would have.
         independent = T_95 * np.sqrt(total[:, pull.SQUARES].sum()) / leverage
         users, strength = susceptibility.population(self.users), support(value, max(margin, 0.75 * float(independent)))
-        self.state.notes[self.name] = {"pull": value, "users": users}
+        self.state.notes[FIT] = Fit(pull=value, users=users)
         details = self._table.details(value) | {
             "half_life_s": fading.half_life_s(total),
             "susceptibility_spread": users and round(users["variance"] ** 0.5, 4),
@@ -73,10 +83,10 @@ class Anchoring(Estimator):
         return Estimate([bias], parameters if strength else None)
 
     def user_fields(self, rows: Ints) -> list[pl.Series]:
-        if not (notes := self.state.notes.get(self.name)):
+        if not (fit := self.state.notes[FIT]):
             return []
-        own = susceptibility.departures(self.users, rows, **notes["users"]) if notes["users"] else np.zeros(len(rows))
-        return [pl.Series("anchoring", np.clip(notes["pull"] + own, -1, 1).round(3))]
+        own = susceptibility.departures(self.users, rows, **fit["users"]) if fit["users"] else np.zeros(len(rows))
+        return [pl.Series("anchoring", np.clip(fit["pull"] + own, -1, 1).round(3))]
 
     @staticmethod
     def correct(batch: TrainingBatch, parameters: Parameters) -> None:

@@ -1,5 +1,7 @@
 """Each user's own pull, shrunk to the population's."""
 
+from typing import TypedDict
+
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
@@ -10,13 +12,20 @@ SAMPLE = 5000
 FEW = 10  # pairs of a user, and users who have them
 
 
+class Population(TypedDict):
+    mean: float
+    unit: float
+    variance: float
+    noise: float
+
+
 def add(users: KeyedTable, rows: Ints, terms: list[Floats]) -> None:
     sums = users.column(COLUMN, width=3)
     for column in range(3):
         np.add.at(sums[:, column], rows, terms[column].astype(np.float32))
 
 
-def population(users: KeyedTable) -> dict[str, float] | None:
+def population(users: KeyedTable) -> Population | None:
     """The variance of users' pulls, and the noise in one pair's evidence of it, by the method of moments."""
     sums = users.column(COLUMN, width=3)[: users.end : 1 + users.end // SAMPLE]
     pairs, effect, leverage = sums[sums[:, 0] >= FEW].T.astype(np.float64)

@@ -1,9 +1,12 @@
 """Declinism: the trend of one item attribute, such as valence, in what is played. A least-squares slope on time."""
 
+from typing import TypedDict
+
 import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats, Ints
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.catalogue import text_of
@@ -15,6 +18,8 @@ from unskew.schemas.settings.memory import DAY_MS
 SUMS = (5,)  # plays, t, t², value, t × value
 PER_DAYS = 30
 LEAST_DAYS = 2  # a shorter span would show only the time of day
+Trend = TypedDict("Trend", {"attribute": str, "from": int})  # what the sums are of, and the time that is their day 0
+TREND = Note[Trend | None]("declinism", None)
 
 
 class Declinism(Effect):
@@ -28,8 +33,9 @@ class Declinism(Effect):
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         self.attribute = settings.effects.declinism.attribute
-        if state.notes.get("declinism", {}).get("attribute", self.attribute) != self.attribute:
-            del state.notes["declinism"], state.arrays["declinism.sums"], state.arrays["declinism.sums.clock"]
+        if (trend := state.notes[TREND]) and trend["attribute"] != self.attribute:
+            state.notes[TREND] = None
+            del state.arrays["declinism.sums"], state.arrays["declinism.sums.clock"]
         self.catalogued(self.items.live())  # the attribute may have changed, or the mode been `off`
 
     def catalogued(self, rows: Ints) -> None:
@@ -48,8 +54,9 @@ class Declinism(Effect):
             return
         at = np.flatnonzero(self.items.column("declinism.known", bool)[plays.item_row] & counted(plays))
         if len(at):
-            note = self.state.notes.setdefault("declinism", {"attribute": self.attribute, "from": int(plays.time[0])})
-            day = (plays.time[at] - note["from"]) / DAY_MS
+            trend = self.state.notes[TREND] or {"attribute": self.attribute, "from": int(plays.time[0])}
+            self.state.notes[TREND] = trend
+            day = (plays.time[at] - trend["from"]) / DAY_MS
             value = self.items.column("declinism.value")[plays.item_row[at]]
             add(self.evidence(SUMS), plays, at, day, day**2, value, day * value)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from unskew.columns.arrays import Flags, Floats, Ints
 from unskew.columns.keys import share_of
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
@@ -17,6 +18,7 @@ from unskew.schemas.settings import Settings
 
 PAIRS, SAMPLED_PAIRS = 250_000, 60_000
 SHARES = 256
+PLAYS_SEEN = Note("own_playlist", 0)  # while the sample was needed
 UNLIFTED = "unlifted"
 
 ADVICE = (
@@ -63,7 +65,7 @@ class OwnPlaylist(Estimator):
 
     def _compare_sample(self, plays: Plays, at: Ints, own: Flags, label: Floats) -> None:
         """The sample thins as plays come, so that a service with no playlists pays next to nothing."""
-        seen = self.state.notes[self.name] = self.state.notes.get(self.name, 0) + len(at)
+        seen = self.state.notes[PLAYS_SEEN] = self.state.notes[PLAYS_SEEN] + len(at)
         at = at[share_of(plays.user[at], SHARES) * seen < SHARES * SAMPLED_PAIRS / 2]
         self._sampled.follow(plays, at)
         self._sampled.compare(plays, at, own, label)

@@ -1,7 +1,5 @@
 """Position bias: how much each slot of a surface is examined. See docs/corrections/position.md."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,7 +15,7 @@ from unskew.estimators.position.harvest import Harvest
 from unskew.estimators.position.report import report
 from unskew.estimators.position.shuffles import Shuffles
 from unskew.estimators.position.slots import by_slot
-from unskew.estimators.position.surface import DETAIL, Surface
+from unskew.estimators.position.surface import DETAIL, SURFACES, Surface
 from unskew.estimators.statistics.evidence import group_of
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
@@ -34,11 +32,7 @@ class Position(Estimator):
         super().__init__(state, settings)
         self._options = settings.corrections.position
         self._harvest = Harvest(state, settings.memory)
-
-    @property
-    def _surfaces(self) -> dict[str, dict[str, Any]]:
-        surfaces: dict[str, dict[str, Any]] = self.state.notes.setdefault(self.name, {})
-        return surfaces
+        self._surfaces = state.notes[SURFACES]
 
     def observe(self, batch: TrainingBatch) -> None:
         if (lists := batch.lists) is None:

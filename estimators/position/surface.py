@@ -1,10 +1,11 @@
 """The evidence of one surface."""
 
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.estimators.position.click_model import CLICKS_ABOVE, SEEN, SHOWN
 from unskew.estimators.position.comparisons import measure, refine
@@ -23,6 +24,33 @@ SPELL_CLICKS, SPELL_SHARE = 800, 1 / 16
 CHANGED, MATERIAL = 7.0, 0.08  # a log Bayes factor, and a mean change of log θ
 
 
+class SourceNotes(TypedDict):
+    """Of one source of evidence."""
+
+    time: int  # up to which it has faded
+    lists: float  # faded
+    unfitted: int  # lists since the last fit
+    owed: float  # halvings that are yet to be applied to the sums
+
+
+class SurfaceNotes(TypedDict):
+    key: int
+    lists: int
+    slots: int  # the deepest seen
+    sources: dict[str, SourceNotes]
+    changed_at: NotRequired[int]
+    charts: NotRequired[int]  # lists with a context
+    novelty: NotRequired[list[int]]  # strata opened, and showings, when following users
+    # From the last fit:
+    options: NotRequired[str]
+    settled: NotRequired[bool]
+    propensity: NotRequired[list[float] | None]
+    records: NotRequired[dict[str, dict[str, Any]]]
+
+
+SURFACES = Note[dict[str, SurfaceNotes]]("position", {})
+
+
 class Surface:
     """Each array has two layers: all the evidence, and that of the current spell, which is part of it.
 
@@ -30,7 +58,7 @@ class Surface:
     layout is followed as soon as it can be told apart and not only as the old one fades.
     """
 
-    def __init__(self, state: State, name: str, notes: dict[str, Any], half_life_days: float) -> None:
+    def __init__(self, state: State, name: str, notes: SurfaceNotes, half_life_days: float) -> None:
         self.state, self.name, self.notes = state, name, notes
         self.half_life_ms = half_life_days * DAY_MS
 
@@ -40,7 +68,8 @@ class Surface:
 
     @property
     def recent_lists(self) -> float:
-        return float(self.notes["sources"].get(CLICK_MODEL, {}).get("lists", 0))
+        source = self.notes["sources"].get(CLICK_MODEL)
+        return float(source["lists"]) if source else 0.0
 
     @property
     def stale(self) -> bool:
@@ -66,7 +95,7 @@ class Surface:
 
     def fade(self, source: str, time: Ints) -> Floats:
         """Fades a source up to the latest of these lists, and returns the weight with which to add each."""
-        new = {"time": int(time.min()), "lists": 0, "unfitted": 0, "owed": 0}
+        new: SourceNotes = {"time": int(time.min()), "lists": 0, "unfitted": 0, "owed": 0}
         clock = self.notes["sources"].setdefault(source, new)
         halvings, weights = fading(clock["time"], time, self.half_life_ms, LEAST_LISTS)
         clock["time"] = max(clock["time"], int(time.max()))

@@ -8,7 +8,7 @@ import polars as pl
 from unskew.columns.arrays import Flags, Ints
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events, TrainingBatch
-from unskew.estimators.catalogue import names_of, note
+from unskew.estimators.catalogue import names_of, write_sparse
 from unskew.estimators.countries import COUNTRY, countries_in
 from unskew.estimators.estimator import Estimator
 from unskew.estimators.profiles.mix import Mix
@@ -36,7 +36,7 @@ class Profiles(Estimator):
     def catalogued(self, rows: Ints) -> None:
         self._flag(rows)
         self._mix.catalogued(rows)
-        note(self.items, DELISTED, rows, ~self.items.column("listed", bool)[rows])
+        write_sparse(self.items, DELISTED, rows, ~self.items.column("listed", bool)[rows])
 
     def observe(self, batch: TrainingBatch) -> None:
         if self._mix.is_wanted or COUNTRY in self.items.columns:
@@ -67,7 +67,7 @@ class Profiles(Estimator):
             counted, featured = self.settings.serving.flags, self.settings.effects.halo.flag
             counts = pl.element().is_in(counted) if counted else pl.element().ne_missing(featured)
             flags = names_of(self.items, "flags", rows)
-            note(self.items, FLAGGED, rows, flags.list.eval(counts).list.any().fill_null(False).to_numpy())
+            write_sparse(self.items, FLAGGED, rows, flags.list.eval(counts).list.any().fill_null(False).to_numpy())
 
     def _country(self, codes: Ints) -> pl.Series:
         return pl.Series("country", [None, *countries_in(self.state)], pl.String).gather(codes)

@@ -15,9 +15,9 @@ def learn_clicks(lists: Rankings, n: int, tables: Tables, rows: Ints, candidates
 
     Raw clicks say it best, since they keep what the ranker knew. On our own lists that would be an echo.
     """
-    terms, user_terms, service = tables.terms, tables.user_terms, tables.service
+    terms, user_terms, service = tables.terms, tables.user_terms, tables.service[0]
     user, start, trust, drift = lists.users[n], lists.starts[n], f32(lists.trust[n]), tuning.level_drift
-    raw_mean, mean, own = f32(service[at.RAW_MEAN]), f32(service[at.MEAN]), lists.own[n]
+    raw_mean, mean, own = f32(service["raw_mean"]), f32(service["mean"]), lists.own[n]
     slopes = curvatures = fair_slopes = fair_curvatures = f32(0)
     for place in range(lists.starts[n + 1] - start):
         if not lists.observed[start + place]:
@@ -42,10 +42,12 @@ def learn_clicks(lists: Rankings, n: int, tables: Tables, rows: Ints, candidates
     user_terms[user, LEVEL], user_terms[user, VARIANCE] = _step(
         user_terms[user, LEVEL], user_terms[user, VARIANCE], slopes, curvatures, drift
     )
-    for place, slope, curvature in ((at.RAW_MEAN, slopes, curvatures), (at.MEAN, fair_slopes, fair_curvatures)):
-        service[place], service[place + 1] = _step(
-            service[place], service[place + 1], trust * slope, trust * curvature, tuning.mean_drift
-        )
+    service["raw_mean"], service["raw_mean_variance"] = _step(
+        service["raw_mean"], service["raw_mean_variance"], trust * slopes, trust * curvatures, tuning.mean_drift
+    )
+    service["mean"], service["mean_variance"] = _step(
+        service["mean"], service["mean_variance"], trust * fair_slopes, trust * fair_curvatures, tuning.mean_drift
+    )
 
 
 @inlined

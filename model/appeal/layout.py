@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from unskew.columns.arrays import Flags, Floats, Ints
 from unskew.columns.loops import Unsigned, f32
 
@@ -10,10 +12,19 @@ from unskew.columns.loops import Unsigned, f32
 LIFT, LIFT_VARIANCE, PLACEMENT, FAVOUR, PLAYS, PLAYS_AT = range(3, 9)
 ITEM_TERMS, USER_TERMS = 9, 3
 
-# What is known of the whole service. Each mean is followed by its variance. AGREEMENT / SPREAD is the slope of rank
-# on taste, and HOPE the weight of a prior that it is 1. UNKNOWN / LISTS is the share of taste that is yet to be learnt.
-RAW_MEAN, MEAN, SPREAD, AGREEMENT, HOPE, UNKNOWN, LISTS = 0, 2, 4, 5, 6, 7, 8
-SERVICE = (-2.0, 2.0, -2.0, 2.0, 0.0, 0.0, 1000.0, 0.0, 1.0)
+# What is known of the whole service, as it starts. It is stored as an array in this order, and read as a record.
+SERVICE = {
+    "raw_mean": -2.0,  # the log-odds of a click
+    "raw_mean_variance": 2.0,
+    "mean": -2.0,  # the same, allowing for propensities
+    "mean_variance": 2.0,
+    "spread": 0.0,  # agreement / spread is the slope of rank on taste
+    "agreement": 0.0,
+    "prior_strength": 1000.0,  # the weight of a prior that this slope is 1
+    "unknown": 0.0,  # unknown / lists is the share of taste that is yet to be learnt
+    "lists": 1.0,
+}
+SERVICE_RECORD = np.dtype([(name, np.float64) for name in SERVICE])
 
 # The columns of the candidates: the items of one list, and then its sampled negatives.
 RANK, TASTE, DOUBT, SLOPE, CURVATURE, ORDER_SLOPE, ORDER_CURVATURE = range(7)
@@ -50,7 +61,7 @@ class Tables(NamedTuple):
     terms: Floats
     factors: Floats
     changed: Flags
-    service: Floats
+    service: np.ndarray  # one SERVICE_RECORD
 
 
 class Tuning(NamedTuple):

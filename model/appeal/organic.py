@@ -3,10 +3,14 @@
 import numpy as np
 
 from unskew.columns.arrays import Flags
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays
 from unskew.estimators.statistics.interactions import given
 from unskew.schemas.settings import Settings
+
+NAMES_LISTS = Note("model.names_lists", False)  # whether any play has
+FIRST_PLAY = Note("model.first_play", 0)  # its time
 
 
 def organic(plays: Plays, has_lists: bool, state: State, settings: Settings) -> Flags:
@@ -16,8 +20,8 @@ def organic(plays: Plays, has_lists: bool, state: State, settings: Settings) -> 
     lists, only those out of a playlist count as organic; and where no list ever closes, all do.
     """
     named, listed = given(plays, "impression_id"), given(plays, "playlist_id")
-    naming = state.notes["model.names_lists"] = bool(state.notes.get("model.names_lists") or named.any())
+    naming = state.notes[NAMES_LISTS] = bool(state.notes[NAMES_LISTS] or named.any())
     if has_lists:
         return ~named & (listed | naming)
-    waited_s = (plays.time - state.notes.setdefault("model.first_play", int(plays.time[0]))) / 1000
+    waited_s = (plays.time - state.notes.setdefault(FIRST_PLAY, int(plays.time[0]))) / 1000
     return np.asarray(~named | (waited_s > 2 * (settings.join_window_s + settings.grace_s)))

@@ -127,7 +127,7 @@ def _sample(
             rate *= lists.observed[start + place] * (CLICK_SAMPLING if lists.clicked[start + place] else 1)
         if _random(~(number + place * lists.shown)) < rate * 2**24:
             examples[kept, 0] = start - lists.starts[0] + place if place < length else ~n
-            examples[kept, 1], examples[kept, 2] = tables.service[at.RAW_MEAN], tables.service[at.MEAN]
+            examples[kept, 1], examples[kept, 2] = tables.service[0]["raw_mean"], tables.service[0]["mean"]
             examples[kept, 3], examples[kept, 4] = tables.user_terms[lists.users[n], LEVEL], candidates[place, at.TASTE]
             for column, term in enumerate(SAMPLED_TERMS):
                 examples[kept, 5 + column] = tables.terms[rows[place], term]
@@ -142,7 +142,7 @@ def _learn_order(
     """Explains rank, among the candidates, by the ranker's favour for each item and by `gain` times taste."""
     terms, service, trust, length = (
         tables.terms,
-        tables.service,
+        tables.service[0],
         f32(lists.trust[n]),
         lists.starts[n + 1] - lists.starts[n],
     )
@@ -151,9 +151,8 @@ def _learn_order(
         mean_rank += candidates[place, at.RANK] - (terms[rows[place], at.FAVOUR] if lists.shown else f32(0))
         mean_taste += candidates[place, at.TASTE]
     mean_rank, mean_taste = mean_rank / f32(count), mean_taste / f32(count)
-    gain = f32(
-        max((service[at.AGREEMENT] + service[at.HOPE]) / (service[at.SPREAD] + service[at.HOPE] + 1), lists.least_gain)
-    )
+    prior = service["prior_strength"]
+    gain = f32(max((service["agreement"] + prior) / (service["spread"] + prior + 1), lists.least_gain))
     weight = f32(lists.strength[n] * lists.weight) * gain
     for place in range(count):
         item, rank, contrast = rows[place], candidates[place, at.RANK], candidates[place, at.TASTE] - mean_taste
@@ -173,8 +172,9 @@ def _learn_order(
         faded = terms[item, at.PLAYS] * np.exp2(terms[item, at.PLAYS_AT] - now)
         terms[item, at.PLAYS], terms[item, at.PLAYS_AT] = faded + trust * lists.strength[n], now
     if lists.strength[n]:
-        for place, added in ((at.SPREAD, spread), (at.AGREEMENT, agreement), (at.HOPE, f32(0))):
-            service[place] += trust * (added - FADING * service[place])
+        service["spread"] += trust * (spread - FADING * service["spread"])
+        service["agreement"] += trust * (agreement - FADING * service["agreement"])
+        service["prior_strength"] -= trust * (FADING * prior)
 
 
 @inlined
@@ -204,5 +204,6 @@ def _learn_factors(
         own[user, k] += variance * sums[0, k]
         own[user, size + k] = variance + tuning.user_drift * (tuning.user_factor - variance)
         doubt += variance / (tuning.user_factor * f32(size))
-    for place, added in ((at.UNKNOWN, doubt * lists.strength[n]), (at.LISTS, 1.0)):
-        tables.service[place] += trust * (added - 10 * FADING * tables.service[place])
+    service = tables.service[0]
+    service["unknown"] += trust * (doubt * lists.strength[n] - 10 * FADING * service["unknown"])
+    service["lists"] += trust * (1.0 - 10 * FADING * service["lists"])

@@ -5,6 +5,7 @@ import numpy as np
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.loops import f32
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Lists
 from unskew.model.appeal import layout
@@ -20,6 +21,7 @@ from unskew.schemas.settings import Settings
 
 NAME = "model.appeal"
 TUNING = layout.Tuning()
+UNIT_OF_PLAYS = Note(f"{NAME}.unit_of_plays", 1.0)
 CAUTION = 1.5
 # A play against negatives that are as popular as it is: the weight of `plays` is what it needs on top of 1.
 CHOICE_WEIGHTS = {"intercept": (-1.0, 1.0), "plays": (0.0, 0.1), "taste": (0.7, 0.3)}
@@ -75,10 +77,10 @@ class Appeal(SignalModel):
             everything = 2 + min(self.plays.seen, PLAYS_HALF_LIFE) / self._unit_of_plays
             head = self._head(-np.log(everything), [0, 0, 0, 1 + plays], 0, taste)
             return self._signal("logistic", 0, 1, head, head, measured=False)
-        service, corrections = self._shown.service, self.corrections
-        head = raw_head = self._head_of(self._clicks.raw_weights(service[layout.RAW_MEAN]))
+        service, corrections = self._shown.service[0], self.corrections
+        head = raw_head = self._head_of(self._clicks.raw_weights(service["raw_mean"]))
         if corrections:
-            head = self._head_of(self._clicks.weights(service[layout.MEAN], self.conviction))
+            head = self._head_of(self._clicks.weights(service["mean"], self.conviction))
         return self._signal("logistic", 0, 1, head, raw_head, corrections=corrections)
 
     @property
@@ -88,14 +90,14 @@ class Appeal(SignalModel):
         A personal ranker shows a poor item only to those who like it. Until their taste is known, correcting for
         its low slots makes it look good to everyone. Under a ranker that is not personal there is no such risk.
         """
-        service = self._shown.service
-        personal = np.clip(service[layout.AGREEMENT] / (service[layout.SPREAD] + 10), 0, 1)
-        return float(max(1 - CAUTION * personal * service[layout.UNKNOWN] / service[layout.LISTS], 0))
+        service = self._shown.service[0]
+        personal = np.clip(service["agreement"] / (service["spread"] + 10), 0, 1)
+        return float(max(1 - CAUTION * personal * service["unknown"] / service["lists"], 0))
 
     @property
     def _unit_of_plays(self) -> float:
         """It grows with the counts, so that the term keeps its meaning."""
-        return float(self.state.notes.get(f"{NAME}.unit_of_plays", 1))
+        return float(self.state.notes[UNIT_OF_PLAYS])
 
     def _head_of(self, weights: Floats) -> Head:
         intercept, user, taste, *item = weights
@@ -123,6 +125,6 @@ class Appeal(SignalModel):
             ones = np.ones(len(taste))
             features = side_by_side(ones, self._published(*terms)[-1], taste)
             self._choices.learn(Examples(features, 0 * ones, chosen, weight, ones), self.plays.kept)
-        self.state.notes[f"{NAME}.unit_of_plays"] = 1 + 0.1 * self.items.usual(layout.PLAYS)
+        self.state.notes[UNIT_OF_PLAYS] = 1 + 0.1 * self.items.usual(layout.PLAYS)
         if not self.lists.seen:
             self._review(self.plays)

@@ -26,8 +26,9 @@ class Source:
         self.rounds, self._signal, self._tuning = rounds, signal, tuning
 
     @property
-    def service(self) -> Floats:
-        return self._signal.state.arrays.setdefault(f"{self.rounds.name}.service", np.array(layout.SERVICE))
+    def service(self) -> np.ndarray:
+        arrays, name = self._signal.state.arrays, f"{self.rounds.name}.service"
+        return arrays.setdefault(name, np.array(list(layout.SERVICE.values()))).view(layout.SERVICE_RECORD)
 
     def of_lists(self, lists: Lists, weight: float) -> Rankings:
         """The order says nothing new of taste if it is a context's, which is not personal, or if it is our own."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.keyed_table import KeyedTable
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays, Ratings
 from unskew.model.explicit import grades
@@ -45,6 +46,7 @@ class Graded(SignalModel):
             Side(items, name, SHIFTS + len(self.shifted), size, TUNING.item_level, TUNING.item_factor),
         )
         self.rounds = Rounds(state, name, self.shortest_round, fewest=2_000, longest=65_536)
+        self._usual_count = Note(f"{name}.usual_count", 1.0)
         self._fair = Combiner(state, f"{name}.fair", WEIGHTS)
 
     @abstractmethod
@@ -96,11 +98,10 @@ class Graded(SignalModel):
 
     def _fame(self, count: Floats) -> Floats:
         """From 0 for a new item toward 2, and 1 for an item with the usual number of grades."""
-        usual: float = self.state.notes.get(f"{self.items.name}.usual_count", 1)
-        return 2 * count / (count + usual)
+        return 2 * count / (count + self.state.notes[self._usual_count])
 
     def _close(self) -> None:
         if (examples := self.rounds.take()) is not None:
             self._combine(examples)
-        self.state.notes[f"{self.items.name}.usual_count"] = max(self.items.usual(COUNT), 1)
+        self.state.notes[self._usual_count] = max(self.items.usual(COUNT), 1)
         self._review(self.rounds)

@@ -5,10 +5,11 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from unskew.columns.arrays import Floats
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.estimators.statistics.rating_scale import typical_ratings
 
-NOTE = "model.rating.scale"
+UNITS = Note[list[float]]("model.rating.scale", [])
 SETTLED = 500  # ratings
 
 
@@ -26,7 +27,7 @@ class Units:
 
 
 def units_in(state: State) -> Units:
-    return Units(*state.notes[NOTE])
+    return Units(*state.notes[UNITS])
 
 
 def review_units(state: State) -> None:
@@ -38,7 +39,7 @@ def review_units(state: State) -> None:
         held = units_in(state)
         if abs(found.centre - held.centre) < held.spread and 0.7 < found.spread / held.spread < 1.4:
             found = Units(held.centre, held.spread, min(found.low, held.centre), max(found.high, held.centre))
-    state.notes[NOTE] = list(astuple(found))
+    state.notes[UNITS] = list(astuple(found))
 
 
 def _units_of(ratings: Floats) -> Units:

@@ -9,6 +9,7 @@ from stages import Stages, rated, run
 from unskew.columns.blocks import MAX_BYTES, Block
 from unskew.columns.keyed_table import TEXT
 from unskew.columns.keys import keys_of
+from unskew.columns.notes import Notes
 from unskew.columns.storage import journal
 from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.storage.saved_state import SavedState
@@ -87,7 +88,7 @@ def test_a_large_table_is_rewritten_after_an_erasure(monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_buffer_gives_each_row_once_and_in_order(seed, monkeypatch):
     monkeypatch.setattr("unskew.columns.storage.buffer.RUNS_IN_MEMORY", seed)
-    rng, store, notes, waiting = random.Random(seed), MemoryStore(), {}, []
+    rng, store, notes, waiting = random.Random(seed), MemoryStore(), Notes(), []
     buffer, span = EventTimeBuffer("b", store, notes), rng.choice([3, 1000])
     for step in range(120):
         rows = [(rng.randrange(span), step * 100 + number) for number in range(rng.randrange(1, 30))]

@@ -270,7 +270,10 @@ def sizes():
             trainer.state.advance(trainer.state.now + 1)
         state = trainer.state
         held = {name: array.nbytes for name, array in state.arrays.items()}
-        held |= {name: len(orjson.dumps(note, option=orjson.OPT_SERIALIZE_NUMPY)) for name, note in state.notes.items()}
+        held |= {
+            name: len(orjson.dumps(note, option=orjson.OPT_SERIALIZE_NUMPY))
+            for name, note in state.notes.values.items()
+        }
         for table, rows in state.tables.items():
             assert rows.limit < 1 << 31, f"the {table} table has no limit"
             # What a table may come to hold, so that one that is still filling up is no leak.

@@ -18,6 +18,12 @@ from unskew.schemas.settings import Settings
 
 PLAY = ("timestamp", "target", "item")
 MEASURES = ("played_ms", "duration_ms")
+# Stacked under the plays that are found, since a run of marks alone lacks some of these columns.
+NO_CLICKS = pl.DataFrame(
+    schema={"timestamp": pl.Int64, "counts": pl.Boolean}
+    | dict.fromkeys(MEASURES, pl.Float32)
+    | {"named": pl.Boolean, "target": pl.UInt64, "item": pl.UInt64, "list": pl.Int64}
+)
 
 
 class Joined(NamedTuple):
@@ -72,18 +78,6 @@ def join(
     plays = plays.with_columns(clicked=place).filter(matched)
     named, spent = plays.filter("counts")["named"], plays.filter(~plays["named"]).select(*PLAY, "named", spent=True)
     return Joined(_with_clicks(lists, plays, settings), int(named.sum()), int((~named).sum()), spent, float(next_play))
-
-
-NO_PLAYS = pl.DataFrame(
-    schema={
-        "timestamp": pl.Int64,
-        "user": pl.UInt64,
-        "item_id": pl.String,
-        "counts": pl.Boolean,
-        "strength": pl.Float32,
-    }
-)
-NO_CLICKS = clicks_of(NO_PLAYS).with_columns(list=pl.lit(0, pl.Int64))  # has the columns that a run of marks lacks
 
 
 def _latest_lists(

@@ -1,11 +1,12 @@
 """Tells lists that nobody clicked from lists whose plays never reached us."""
 
 import math
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from unskew.columns.arrays import Flags
+from unskew.columns.notes import Note, Notes
 from unskew.columns.training_batch import Lists
 
 SURPRISE = 25  # a stretch without clicks is no accident if its chance is under exp(-SURPRISE)
@@ -14,12 +15,21 @@ MEMORY = 1000  # clicked lists
 MOST_SURFACES = 64
 
 
-def plays_missing(lists: Lists, before_next_play: float, notes: dict[str, Any]) -> Flags:
+class ClickRate(TypedDict):
+    lists: float  # up to the latest clicked one, outages left out
+    clicked: float
+    stretch: float  # lists since
+
+
+CLICK_RATES = Note[dict[str, ClickRate]]("click_rates", {})  # by surface, and under "" for all further ones
+
+
+def plays_missing(lists: Lists, before_next_play: float, notes: Notes) -> Flags:
     """Flags the lists in any stretch without clicks that is too long for its surface's click rate.
 
     `before_next_play` counts the open lists that no play has followed yet, so that an outage is known from its start.
     """
-    known = notes.setdefault("click_rates", {})
+    known = notes[CLICK_RATES]
     surfaces, surface_of = lists.surfaces
     for name in surfaces[: max(0, MOST_SURFACES - len(known))]:
         known.setdefault(name, {"lists": 0, "clicked": 0, "stretch": 0})
@@ -33,8 +43,7 @@ def plays_missing(lists: Lists, before_next_play: float, notes: dict[str, Any]) 
     return missing
 
 
-def _long_stretches(clicked: Flags, ahead: float, rate: dict[str, float]) -> Flags:
-    """`rate` counts the lists up to the latest clicked one, outages left out. `stretch` counts those since."""
+def _long_stretches(clicked: Flags, ahead: float, rate: ClickRate) -> Flags:
     stretch_of = np.cumsum(clicked)
     lengths = np.bincount(stretch_of, ~clicked)
     lengths[0] += rate["stretch"]

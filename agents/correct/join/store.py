@@ -1,7 +1,7 @@
 """The lists that wait for plays, and the plays that wait for lists."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from unskew.agents.correct.watermarks import Watermarks
 from unskew.agents.route.slot_rows import SLOT_ROW
 from unskew.columns.arrays import Flags, Floats
 from unskew.columns.blocks import stack
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.storage.store import Store
@@ -21,6 +22,7 @@ from unskew.schemas.settings import Settings
 
 MANY = 20_000  # more lists than a producer that is always late keeps waiting
 STEPS = 256  # closing reads every waiting play, so it happens only this often in a window
+FRESH_TIMES = Note[list[Sequence[int]]]("fresh_times", [])  # each arrival, with its earliest list's time
 
 
 class JoinStore:
@@ -33,7 +35,7 @@ class JoinStore:
         self._fresh = EventTimeBuffer("fresh_lists", store, state.notes, by="arrived")
         self._open = EventTimeBuffer("open_lists", store, state.notes)
         self._clicks = EventTimeBuffer("clicks", store, state.notes)
-        self._fresh_times = state.notes.setdefault("fresh_times", [])  # each arrival, with its earliest list's time
+        self._fresh_times = state.notes[FRESH_TIMES]
         self.buffers = {"fresh_lists": self._fresh, "open_lists": self._open, "clicks": self._clicks}
 
     def add_lists(self, lists: pl.DataFrame) -> None:

@@ -4,6 +4,7 @@ from stages import NOW, Stages, T, played, shown
 
 from unskew.agents.correct.watermarks import WatermarkTracker
 from unskew.columns.blocks import Block
+from unskew.columns.notes import Notes
 from unskew.schemas.settings import Settings
 
 KINDS = {"lists": ["impressions"], "plays 0": ["plays"], "plays 1": ["plays"], "ratings": ["ratings"]}
@@ -22,7 +23,7 @@ def silent(seconds, time=None):
 
 
 def tracker(*progress):
-    made = WatermarkTracker({}, Settings(join_window_s=100, grace_s=0))
+    made = WatermarkTracker(Notes(), Settings(join_window_s=100, grace_s=0))
     made.update(kinds=KINDS, progress=dict(zip(KINDS, progress, strict=False)))
     return made
 

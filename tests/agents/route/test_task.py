@@ -13,6 +13,7 @@ from unskew.agents.correct.watermarks import WatermarkTracker
 from unskew.agents.health import Health
 from unskew.agents.route.task import RouteTask
 from unskew.columns.binary_array import BinaryArray
+from unskew.columns.notes import Notes
 from unskew.schemas.mapping.topics import input_topics
 from unskew.streams.patches.fetched import FetchedBatch
 from unskew.streams.patches.record_batch import RecordBatch
@@ -65,7 +66,7 @@ def test_a_play_waits_for_an_earlier_edit_when_a_backlog_begins(edits_unread):
 
 def test_one_wrong_clock_at_the_start_of_a_backlog_moves_nothing():
     settings, sent = Stages(partitions=1).settings, []
-    routing, tracker = opened(settings, sent), WatermarkTracker({}, settings)
+    routing, tracker = opened(settings, sent), WatermarkTracker(Notes(), settings)
     plays = TP(settings.topic("plays"), 0)
     routing._routed({tp: fetch_of([], 0) for tp in routing.prefetch.partitions})
     routing._routed({plays: fetch_of([played("a", n) for n in range(9)], 0)})

@@ -1,0 +1,53 @@
+"""Drops the rows that were delivered before: `route` and a backfill both send at least once."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from unskew.columns.blocks import Block
+from unskew.columns.notes import Note, Notes
+
+SEQUENCE = "sequence"  # the column in which a backfill numbers its rows
+TRANSPORT = ("source", "offset", "key", SEQUENCE)  # the columns that say where a row came from
+NEXT_OFFSETS = Note[dict[str, int]]("offsets", {})  # by kind and source
+CUTOVER = Note[dict[str, int]]("cutover", {})  # by kind, the time before which its events came from files
+
+
+class OffsetFilter:
+    def __init__(self, notes: Notes, counts: Counter[str]) -> None:
+        self._offsets, self._cutover, self._counts = notes[NEXT_OFFSETS], notes[CUTOVER], counts
+
+    def cut_over(self, before: dict[str, int]) -> None:
+        self._cutover.update(before)
+
+    def unread(self, block: Block) -> pl.DataFrame:
+        if SEQUENCE in block.frame.columns:
+            return self._from_backfill(block.frame)
+        return self._after_cutover(block.kind, self._from_topics(block))
+
+    def _from_backfill(self, events: pl.DataFrame) -> pl.DataFrame:
+        wanted = self._offsets.get("backfill", 0)
+        self._offsets["backfill"] = max(wanted, events[SEQUENCE][-1] + 1)
+        return events.filter(events[SEQUENCE] >= wanted)
+
+    def _from_topics(self, block: Block) -> pl.DataFrame:
+        """A recreated topic has a new id, and so starts afresh."""
+        sources = block.metadata["sources"]
+        if "id" not in sources[0]:  # files, or a sample of a topic, are read just once
+            return block.frame
+        names = [f"{block.kind} {source['topic']} {source['id']} {source['partition']}" for source in sources]
+        wanted = np.array([self._offsets.get(name, 0) for name in names])
+        source_of, offsets = block.frame["source"].to_numpy(), block.frame["offset"].to_numpy()
+        unread = offsets >= wanted[source_of]
+        np.maximum.at(wanted, source_of, offsets + 1)
+        self._offsets.update((name, offset) for name, offset in zip(names, wanted.tolist(), strict=True) if offset)
+        return block.frame if unread.all() else block.frame.filter(unread)
+
+    def _after_cutover(self, kind: str, events: pl.DataFrame) -> pl.DataFrame:
+        """A topic's earlier events repeat those that came from files."""
+        if kind not in self._cutover:
+            return events
+        later = events.filter(events["timestamp"] >= self._cutover[kind])
+        self._counts["repeated"] += events.height - later.height
+        return later

@@ -1,0 +1,33 @@
+"""A stage's small values, each declared once with its type. They are saved together, as one JSON object."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Note(Generic[T]):
+    """`name` is stored, so it never changes. The type must come back from JSON as it went: no tuples, no structs."""
+
+    name: str
+    default: T
+
+
+class Notes:
+    def __init__(self, values: dict[str, Any] | None = None) -> None:
+        self.values = values or {}
+
+    def __getitem__(self, note: Note[T]) -> T:
+        """It starts as a copy of the default, and may be changed in place."""
+        if note.name not in self.values:
+            self.values[note.name] = copy.deepcopy(note.default)
+        return cast(T, self.values[note.name])
+
+    def __setitem__(self, note: Note[T], value: T) -> None:
+        self.values[note.name] = value
+
+    def setdefault(self, note: Note[T], value: T) -> T:
+        """The value that it was first given."""
+        return cast(T, self.values.setdefault(note.name, value))
