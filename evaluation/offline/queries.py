@@ -33,7 +33,7 @@ def played_among(plays: Plays, at: Ints, negatives: Keys, gain: Floats) -> Entri
     hit = np.zeros(items.shape)
     hit[:, 0] = 1
     play = np.repeat(at, items.shape[1])
-    columns = {"user": plays.user[play], "trust": plays.trust[play], "worth": gain[play]}
+    columns = {"user": plays.user[play], "trust": plays.trust[play], "gain": gain[play]}
     return Entries.of(play, item=items.ravel(), hit=hit.ravel(), **columns)
 
 

@@ -26,7 +26,7 @@ class Entries:
     @classmethod
     def of(cls, group: Ints, **columns: np.ndarray) -> "Entries":
         ones, unknown = np.ones(len(group)), np.full(len(group), np.nan)
-        defaults = {"worth": ones, "boost": ones, "weight": ones, "production": unknown, "label": unknown}
+        defaults = {"gain": ones, "boost": ones, "weight": ones, "production": unknown, "label": unknown}
         return cls(group, **(defaults | columns))
 
     def take(self, at: Ints) -> "Entries":
