@@ -127,9 +127,11 @@ class Lists(Events):
         """By list."""
         return np.asarray(np.nan_to_num(self.frame["clicked"].list.len().to_numpy()), np.intp)
 
-    def by_click(self, column: str) -> Floats:
-        """`played_ms` or `duration_ms` of the longest play behind each of `clicks`. NaN is unknown."""
-        return self.frame[column].explode(empty_as_null=False, keep_nulls=False).to_numpy(writable=True)
+    def longest_plays(self) -> "Plays":
+        """The longest play behind each of `clicks`, with all that a correction reads. It came from its list."""
+        measures = self.frame["played_ms", "duration_ms"]
+        frame = pl.DataFrame([column.explode(empty_as_null=False, keep_nulls=False) for column in measures])
+        return Plays(frame.with_columns(own_playlist=np.zeros(frame.height, bool)))
 
     @cached_property
     def raw(self) -> Floats:

@@ -16,7 +16,7 @@ import polars as pl
 from unskew.agents.correct.labels import labels_of
 from unskew.agents.learn.trainer import Trainer
 from unskew.columns.blocks import Block
-from unskew.columns.training_batch import Events, Lists, Plays, TrainingBatch
+from unskew.columns.training_batch import Events, Lists, TrainingBatch
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.registry import apply_corrections
 from unskew.offline.formats.reading import Report
@@ -121,7 +121,7 @@ def _tables(batch: Batch, parameters: dict[str, Parameters]) -> Iterator[tuple[s
 
 def _by_slot(labels: pl.DataFrame, lists: Lists, parameters: dict[str, Parameters]) -> pl.DataFrame:
     """A clicked slot's `play_label` is that of its longest play."""
-    plays = Plays(pl.DataFrame({name: lists.by_click(name) for name in ("played_ms", "duration_ms")}).fill_nan(None))
+    plays = lists.longest_plays()
     apply_corrections(TrainingBatch(plays=plays), parameters)
     played_ms, play_label = np.full((2, len(lists.slot)), np.nan, np.float32)
     played_ms[lists.clicks], play_label[lists.clicks] = plays.played_ms, plays.label

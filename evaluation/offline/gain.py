@@ -5,7 +5,6 @@ middling label. Here every item counts alike, so the yardstick does not depend o
 """
 
 import numpy as np
-import polars as pl
 
 from unskew.columns.arrays import Floats
 from unskew.columns.keyed_table import KeyedTable
@@ -45,8 +44,7 @@ class Gain:
 
     def of_slots(self, lists: Lists) -> Floats:
         gain = np.ones(len(lists.raw))
-        longest = pl.DataFrame({name: lists.by_click(name) for name in ("played_ms", "duration_ms")})
-        gain[lists.clicks] = self.of_plays(Plays(longest))
+        gain[lists.clicks] = self.of_plays(lists.longest_plays())
         return gain
 
     def _labels(self, plays: Plays) -> Floats:

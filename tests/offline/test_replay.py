@@ -106,6 +106,17 @@ def test_parquet_has_the_labels_by_slot_and_scores_that_know_nothing_of_later_ev
     assert not scores[0]["score"].equals(scores[1]["score"])
 
 
+@pytest.mark.parametrize("parquet", ["streamed", "final"])
+def test_parquet_is_written_while_every_correction_is_applied(tmp_path, parquet):
+    service = simulate(Scenario(lists=8000, ratings=12_000, playlist_plays=12_000, conformity=0.3, shuffled_share=0.5))
+    pipeline = replay(service.frames, tmp_path, Settings(), parquet)
+    assert pipeline.parameters.keys() == set(Settings().corrections.__struct_fields__)
+    clicks = pl.read_parquet(tmp_path / "labels.parquet").filter(raw=1)
+    plays = pl.read_parquet(tmp_path / "play-labels.parquet").join(clicks, ["impression_id", "item_id"])
+    assert plays.height == clicks.height
+    assert (plays["label"] - plays["play_label"]).abs().median() < 0.01
+
+
 def test_lightgbm_ranks_better_from_the_corrected_labels(tmp_path):
     example = runpy.run_path(Path(__file__).parents[2] / "examples/train_lightgbm.py")
     example["PARAMETERS"]["num_threads"] = 1
