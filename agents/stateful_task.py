@@ -10,7 +10,7 @@ from unskew.columns.blocks import Block
 from unskew.columns.state import State
 from unskew.columns.storage.store import Store
 from unskew.streams.checkpoint import Checkpoint
-from unskew.streams.prefetch import Fetch
+from unskew.streams.prefetch import Fetch, take_records
 
 
 class HasState(Protocol):
@@ -48,7 +48,7 @@ class StatefulTask(Task, Generic[Stage]):
         """Sets the stage's clock, and returns the blocks that have come."""
         self.stage.state.advance(time.time())
         self._weigh()
-        return [Block.unpack(value or b"") for value in fetch.take_records().values] if fetch.batches else []
+        return [Block.unpack(value or b"") for value in take_records(fetch).values] if fetch.batches else []
 
     def _weigh(self) -> None:
         self.context.health.table_bytes[self.tp] = sum(rows.size for rows in self.stage.state.tables.values())

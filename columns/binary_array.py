@@ -42,16 +42,6 @@ class BinaryArray:
         return cls(data, ends - sizes, sizes)
 
     @classmethod
-    def joined(cls, several: Sequence["Binaries"]) -> "BinaryArray":
-        each = list(map(cls.of, several))
-        shifts = np.cumsum([0, *(len(values.data) for values in each)])
-        return cls(
-            np.concatenate([values.data for values in each]),
-            np.concatenate([values.starts + shift for values, shift in zip(each, shifts, strict=False)]),
-            np.concatenate([values.sizes for values in each]),
-        )
-
-    @classmethod
     def _end_to_end(cls, data: bytes, sizes: Ints) -> "BinaryArray":
         present = np.maximum(sizes, 0)
         return cls(np.frombuffer(data, np.uint8), np.cumsum(present) - present, sizes)

@@ -54,6 +54,11 @@ class Block:
         return cls(kind, pl.read_ipc_stream(header.unused_data) if header.unused_data else pl.DataFrame(), metadata)
 
 
+def pack(blocks: Iterable[Block]) -> list[bytes]:
+    """As the values of Kafka records."""
+    return [packed for block in blocks for _, packed in block.pieces()]
+
+
 def require_format(version: int) -> None:
     if version > FORMAT:
         raise UnskewError(

@@ -22,7 +22,7 @@ from kafka.errors import KafkaError
 from unskew.agents.correct.offsets import SEQUENCE
 from unskew.agents.route.identity import ID_FIELDS
 from unskew.agents.route.stage import route
-from unskew.columns.blocks import Block, Frames
+from unskew.columns.blocks import Block, Frames, pack
 from unskew.offline.formats.finding import event_files
 from unskew.offline.formats.reading import Report, quiet
 from unskew.offline.timeline import Timeline, time_of
@@ -77,10 +77,9 @@ class Sender:
         self._send([[block]] * self._settings.partitions)
 
     def events(self, frames: Frames) -> None:
-        """`route` numbers the sources itself, so the rows' files travel under another name meanwhile."""
-        frames = {kind: frame.rename({"source": "file"}) for kind, frame in frames.items() if frame.height}
+        frames = {kind: frame for kind, frame in frames.items() if frame.height}
         self.counts.update({kind: frame.height for kind, frame in frames.items()})
-        routed = enumerate(route([({}, frames)], self._settings, time.time()))
+        routed = enumerate(route([frames], self.timeline.sources, self._settings, time.time()))
         self._send([[self._in_sequence(partition, block) for block in blocks] for partition, blocks in routed])
 
     def _in_sequence(self, partition: int, block: Block) -> Block:
@@ -88,12 +87,11 @@ class Sender:
             return block
         numbers = pl.Series(SEQUENCE, self._numbered[partition] + np.arange(block.frame.height))
         self._numbered[partition] += len(numbers)
-        rows = block.frame.with_columns(numbers).drop("source").rename({"file": "source"}, strict=False)
-        return Block(block.kind, rows, {**block.metadata, "sources": self.timeline.sources})
+        return Block(block.kind, block.frame.with_columns(numbers), block.metadata)
 
     def _send(self, by_partition: list[list[Block]]) -> None:
         topic = self._settings.topic("events")
-        for turn in zip_longest(*([packed for one in its for _, packed in one.pieces()] for its in by_partition)):
+        for turn in zip_longest(*map(pack, by_partition)):
             sent = [
                 self._producer.send(topic, packed, partition=number) for number, packed in enumerate(turn) if packed
             ]

@@ -94,7 +94,7 @@ def blocks_of(events: Events, settings: Settings, report: Report = quiet) -> Ite
 def _input_batches_of(frames: Mapping[str, pl.DataFrame]) -> Iterator[InputBatch]:
     for kind, frame in frames.items():
         lines = frame.write_ndjson().encode().splitlines()
-        yield InputBatch(kind, {"file": kind}, np.arange(1, len(lines) + 1), list(lines))
+        yield InputBatch(kind, [{"file": kind}], np.arange(1, len(lines) + 1), list(lines))
 
 
 @contextlib.contextmanager

@@ -113,8 +113,8 @@ def _sort(batches: Iterable[InputBatch], folder: Path, settings: Settings, share
     if note["complete"]:
         return
     for number, inputs in islice(enumerate(batches), note["read"], None):
-        if inputs.source not in note["sources"][-1:]:
-            note["sources"].append(inputs.source)
+        if inputs.sources != note["sources"][-1:]:  # a batch of files, or of a sample, has one source
+            note["sources"] += inputs.sources
         if number % shares == share:
             frames = read(inputs, settings, now)
             if inputs.kind in settings.mapping:

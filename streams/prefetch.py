@@ -36,11 +36,13 @@ class Fetch(NamedTuple):
         start = min((fetch.start for fetch in (self, later) if fetch.start is not None), default=None)
         return later._replace(batches=self.batches + later.batches, start=start)
 
-    def take_records(self) -> Fetched:
-        """Empties the fetch, so that its bytes can go."""
-        records = records_in(self.batches, self.start or 0)
-        self.batches.clear()
-        return records
+
+def take_records(*fetches: Fetch) -> Fetched:
+    """Empties the fetches, so that their bytes can go."""
+    records = records_in(*((fetch.batches, fetch.start or 0) for fetch in fetches))
+    for fetch in fetches:
+        fetch.batches.clear()
+    return records
 
 
 @dataclass(eq=False)

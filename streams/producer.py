@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.binary_array import Binaries, BinaryArray
-from unskew.columns.blocks import MAX_BYTES, Block
+from unskew.columns.blocks import MAX_BYTES
 from unskew.columns.records import Records
 from unskew.schemas.settings import Settings
 from unskew.streams.patches.record_batch import RECORD_BYTES, RecordBatch
@@ -62,9 +62,8 @@ class ProducerBatch:
             batches = [self._batch(keys.take(cut), values.take(cut)) for cut in _cuts(keys.sizes + values.sizes)]
             self._queue(records.role, partition).append(batches)
 
-    def add_blocks(self, role: str, partition: int, blocks: Iterable[Block]) -> None:
-        values = [packed for block in blocks for _, packed in block.pieces()]
-        self.add(role, partition, [None] * len(values), values)
+    def add_blocks(self, role: str, partition: int, packed: list[bytes]) -> None:
+        self.add(role, partition, [None] * len(packed), packed)
 
     async def send(self) -> dict[tuple[str, int], int]:
         """Returns the last offset written to each topic and partition. Every send is awaited: a commit would not."""

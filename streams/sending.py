@@ -8,7 +8,7 @@ from itertools import islice
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from unskew.columns.blocks import Block
+from unskew.columns.blocks import Block, pack
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import MAX_EVENT_BYTES
 from unskew.schemas.mapping.topics import joined_topics
@@ -55,6 +55,6 @@ def close_open_lists(settings: Settings, through: int | None = None) -> None:
     sources = [TopicPartition(name, number) for name in joined for number in range(topics[name].partitions)]
     with blocking_consumer(settings) as consumer, blocking_producer(settings) as producer:
         ends = {source_name(*source): offset for source, offset in consumer.end_offsets(sources).items()}
-        ((_, mark),) = Block("end", metadata={"positions": ends, "through": through}).pieces()
+        (mark,) = pack([Block("end", metadata={"positions": ends, "through": through})])
         for number in range(settings.partitions):
             producer.send(settings.topic("events"), mark, partition=number).get()

@@ -10,6 +10,7 @@ from faust.types import TP
 from unskew.agents.correct.stage import CorrectStage
 from unskew.agents.stateful_task import StatefulTask
 from unskew.agents.task import GATHERED_BYTES, TICK_S
+from unskew.columns.blocks import pack
 from unskew.columns.storage.store import Store
 from unskew.streams.prefetch import BACKLOG_BYTES, HEARTBEAT_S, Fetch
 from unskew.streams.producer import ProducerBatch
@@ -62,7 +63,7 @@ class CorrectTask(StatefulTask[CorrectStage]):
         frames, outgoing = correct.take(self.context.health.room) if self._may_take() else {}, checkpoint.outgoing()
         for records in correct.label(frames, self.context.follower.parameters):
             outgoing.add_records(records, self.tp.partition)
-        outgoing.add_blocks("lessons", 0, correct.hand_over(unread))
+        outgoing.add_blocks("lessons", 0, pack(correct.hand_over(unread)))
         self.count(sum(map(len, frames.values())))
         # A tick that only moved the clock and has nothing to report needs no checkpoint: its blocks can be read again.
         news = any(block.kind != "progress" for block in blocks)

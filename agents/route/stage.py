@@ -3,8 +3,6 @@
 It keeps no state and may send a record twice. Rows carry their source and offset, by which `correct` drops those.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -21,37 +19,35 @@ from unskew.columns.arrays import Ints, Keys
 from unskew.columns.binary_array import Binaries, BinaryArray
 from unskew.columns.blocks import Block, Frames, stack
 from unskew.columns.keys import SEPARATOR, share_of
-from unskew.schemas.events import MAX_ID_LENGTH
+from unskew.schemas.events import EVENTS, MAX_ID_LENGTH
 from unskew.schemas.settings import Settings
 
 NO_KEYS = np.zeros(0, np.uint64)
 MAX_KEY_BYTES = 4 * MAX_ID_LENGTH
-FIRST = {"erasures": 0, "playlists": 1}  # these bear on the events that come with them
 
 
 @dataclass(frozen=True)
 class InputBatch:
-    """Consecutive records of one source: a topic's partition, or a file with line numbers for offsets.
+    """Records of some of a topic's partitions, or of a file with line numbers for offsets.
 
     `kind` is a kind of event, or the name of a mapping. The rows of a tabular file are in `table`, without payloads.
     """
 
     kind: str
-    source: dict[str, Any]
+    sources: list[dict[str, Any]]
     offsets: Ints
     payloads: Binaries
     keys: Binaries | None = None
     table: pl.DataFrame | None = None
+    source_of: Ints | int = 0  # each record's place among `sources`
+
+    def sources_at(self, rows: Ints | list[int]) -> Ints:
+        return np.broadcast_to(self.source_of, len(self.offsets))[rows].astype(np.uint16)
 
 
 def read(inputs: InputBatch, settings: Settings, now: float) -> Frames:
-    """The events by kind, and under "dead" the dead letters, each in the order of its offset."""
-    return read_together([inputs], settings, now)[0]
-
-
-def read_together(input_batches: list[InputBatch], settings: Settings, now: float) -> list[Frames]:
-    """The same for each of one topic's partitions. Decoding has a fixed cost, which they share."""
-    inputs, latest_ms = _joined(input_batches), (now + settings.max_ahead_s) * 1000
+    """The events by kind, and under "dead" the dead letters, in the records' order, with `source` and `offset`."""
+    latest_ms = (now + settings.max_ahead_s) * 1000
     if inputs.table is None and inputs.kind not in settings.mapping:
         events, rejects = decode(inputs.kind, inputs.payloads, latest_ms)
         frames = {inputs.kind: events}
@@ -60,42 +56,33 @@ def read_together(input_batches: list[InputBatch], settings: Settings, now: floa
         frames, rejects = adapt(inputs.kind, records, settings, latest_ms)
     if list(frames) == ["items"]:
         frames["items"] = _with_delistings(frames["items"], inputs, rejects)
-    ends = np.cumsum([len(one.offsets) for one in input_batches])
     if rejects:
-        frames["dead"] = _dead(inputs, rejects, lambda row: input_batches[np.searchsorted(ends, row, "right")].source)
-    results: list[Frames] = [{} for _ in input_batches]
-    for kind, frame in frames.items():
-        shares = _cut(_located(frame, inputs), np.searchsorted(frame["row"].to_numpy(), ends)) if frame.height else []
-        for result, share in zip(results, shares, strict=False):
-            result |= {kind: share} if share.height else {}
-    return results
+        frames["dead"] = _dead(inputs, rejects)
+    return {kind: _located(frame, inputs) for kind, frame in frames.items() if frame.height}
 
 
 def route(
-    decoded: list[tuple[dict[str, Any], Frames]],
+    decoded: list[Frames],
+    sources: list[dict[str, Any]],
     settings: Settings,
     now: float,
     lists_seen: float | None = None,
 ) -> list[list[Block]]:
-    """The blocks for each partition, given what `read` made of each source.
+    """The blocks for each partition, given what `read` made of batches that share these `sources`.
 
     `lists_seen` is when the lists were first known to exist, if that was before they were read. Their wait for plays
     counts from then. Plays count from now, which only keeps them longer.
     """
-    by_kind: dict[str, dict[int, pl.DataFrame]] = defaultdict(dict)
-    for number, (_, frames) in enumerate(decoded):
-        for kind, frame in frames.items():
-            by_kind[kind][number] = frame
-    sources, arrivals = [source for source, _ in decoded], {"impressions": lists_seen or now}
+    arrivals = {"impressions": lists_seen or now}
     blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
-    for kind in sorted(by_kind, key=lambda kind: FIRST.get(kind, len(FIRST))):
-        source_of = np.repeat(np.array(list(by_kind[kind]), np.uint16), list(map(len, by_kind[kind].values())))
-        events = stack(by_kind[kind].values()).with_columns(source=source_of)
-        note = {"sources": sources, "arrived": arrivals.get(kind, now)}
+    for kind in (*EVENTS, "dead"):
+        if not (present := [frames[kind] for frames in decoded if kind in frames]):
+            continue
+        events, metadata = stack(present), {"sources": sources, "arrived": arrivals.get(kind, now)}
         if kind == "items":
             for partition, bound in enumerate(blocks):
                 needed = {"item_id", "duration_ms", "delisted", "source", "offset"}.intersection(events.columns)
-                bound.append(Block(kind, events.select(sorted(needed)) if partition else events, note))
+                bound.append(Block(kind, events.select(sorted(needed)) if partition else events, metadata))
             continue
         # A dead letter must go to the same partition every time that it is sent, whatever is sent with it.
         owners = (
@@ -105,30 +92,16 @@ def route(
         )
         claims, claimants = _claims(kind, events, owners) if len(blocks) > 1 else (NO_KEYS, owners[:0])
         for partition, (bound, share) in enumerate(zip(blocks, _dealt(events, owners, len(blocks)), strict=True)):
-            parts = Block("claims", pl.DataFrame({"id": claims[claimants != partition]})), Block(kind, share, note)
-            bound += [part for part in parts if part.frame.height]
+            both = Block("claims", pl.DataFrame({"id": claims[claimants != partition]})), Block(kind, share, metadata)
+            bound += [block for block in both if block.frame.height]
     return blocks
 
 
 def _dealt(events: pl.DataFrame, owners: Ints, partitions: int) -> list[pl.DataFrame]:
     """Each partition's rows, in the order that they had."""
     in_order = events[np.argsort(owners.astype(np.int16), kind="stable")]  # by radix, for so narrow a type
-    return _cut(in_order, np.cumsum(np.bincount(owners, minlength=partitions)))
-
-
-def _cut(frame: pl.DataFrame, ends: Ints) -> list[pl.DataFrame]:
-    return [frame.slice(start, end - start) for start, end in pairwise([0, *ends.tolist()])]
-
-
-def _joined(input_batches: list[InputBatch]) -> InputBatch:
-    if len(input_batches) == 1:
-        return input_batches[0]
-    payloads, keys = (
-        [one.payloads for one in input_batches],
-        [one.keys or [None] * len(one.offsets) for one in input_batches],
-    )
-    offsets = np.concatenate([one.offsets for one in input_batches])
-    return InputBatch(input_batches[0].kind, {}, offsets, BinaryArray.joined(payloads), BinaryArray.joined(keys))
+    ends = np.cumsum(np.bincount(owners, minlength=partitions)).tolist()
+    return [in_order.slice(start, end - start) for start, end in pairwise([0, *ends])]
 
 
 def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
@@ -158,19 +131,21 @@ def _with_delistings(entries: pl.DataFrame, inputs: InputBatch, rejects: dict[in
     )
 
 
-def _dead(inputs: InputBatch, rejects: dict[int, Reject], source_of: Callable[[int], dict[str, Any]]) -> pl.DataFrame:
+def _dead(inputs: InputBatch, rejects: dict[int, Reject]) -> pl.DataFrame:
     rows = sorted(rejects)
     payloads = [inputs.payloads[row] for row in rows] if inputs.table is None else as_json(inputs.table[rows])
     letters = [
-        dead_letter(rejects[row], inputs.kind, payload or b"", source_of(row), int(inputs.offsets[row]))
-        for row, payload in zip(rows, payloads, strict=True)
+        dead_letter(rejects[row], inputs.kind, payload or b"", inputs.sources[source], int(inputs.offsets[row]))
+        for row, source, payload in zip(rows, inputs.sources_at(rows), payloads, strict=True)
     ]
     return pl.DataFrame({"row": rows, "cause": [rejects[row].cause for row in rows], "letter": letters})
 
 
 def _located(frame: pl.DataFrame, inputs: InputBatch) -> pl.DataFrame:
     rows = frame["row"].to_numpy()
-    frame = frame.drop("row").with_columns(offset=np.asarray(inputs.offsets, np.int64)[rows])
+    frame = frame.drop("row").with_columns(
+        offset=np.asarray(inputs.offsets, np.int64)[rows], source=inputs.sources_at(rows)
+    )
     if inputs.keys and (keys := BinaryArray.of(inputs.keys).take(rows)).sizes.max() > 0:
         return frame.with_columns(key=keys.series(MAX_KEY_BYTES))
     return frame

@@ -31,7 +31,7 @@ def latest_batches(settings: Settings, most: int) -> list[InputBatch]:
     return [
         InputBatch(
             source_of(at.topic, settings),
-            {"topic": at.topic, "partition": at.partition},
+            [{"topic": at.topic, "partition": at.partition}],
             np.array([record.offset for record in records]),
             [record.value for record in records],
             [record.key for record in records],

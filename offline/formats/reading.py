@@ -44,7 +44,7 @@ def input_batches(files: Iterable[EventFile], settings: Settings, report: Report
 
 
 def _input_batches(file: EventFile, stream: BufferedIOBase, settings: Settings) -> Iterator[InputBatch]:
-    source, origin = settings.mapping.get(file.source) or Source(), {"file": file.name}
+    source, origin = settings.mapping.get(file.source) or Source(), [{"file": file.name}]
     start = stream.read(4096)
     stream.seek(0)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -34,6 +34,7 @@ EXPANDED_BYTES = 8 << 20  # of one partition's fetch; the rest is fetched again
 
 
 class Fetched(NamedTuple):
+    fetch_of: Ints  # which of the fetches each record came in
     offsets: Ints
     keys: BinaryArray
     values: BinaryArray
@@ -68,7 +69,7 @@ class FetchedBatch:
     @property
     def key(self) -> bytes | None:
         """Of a control batch: whether it commits or aborts."""
-        return records_in([self], 0).keys[0]
+        return records_in(([self], 0)).keys[0]
 
 
 class FetchedBatches:
@@ -112,14 +113,16 @@ class WholeBatches(PartitionRecords):  # type: ignore[misc]
         return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
-def records_in(batches: list[FetchedBatch], start: int) -> Fetched:
-    """Those from the offset `start` on: a fetch begins with the whole of the batch that holds it."""
-    data = np.frombuffer(b"".join([batch.records for batch in batches]), np.uint8)
-    counts = [batch.count for batch in batches]
-    fields = _read_records(data, sum(counts))
-    fields[0] += np.repeat(np.array([batch.base_offset for batch in batches], np.int64), counts)
-    offsets, *places = fields[:, np.searchsorted(fields[0], start) :]
-    return Fetched(offsets, BinaryArray(data, *places[:2]), BinaryArray(data, *places[2:]))
+def records_in(*fetches: tuple[list[FetchedBatch], int]) -> Fetched:
+    """Takes each fetch's batches and its first offset: a fetch begins with the whole of the batch that holds that."""
+    batches = [(number, start, batch) for number, (its, start) in enumerate(fetches) for batch in its]
+    data = np.frombuffer(b"".join([batch.records for _, _, batch in batches]), np.uint8)
+    by_batch = np.array([(number, start, batch.base_offset) for number, start, batch in batches], np.int64)
+    fetch_of, starts, bases = by_batch.reshape(-1, 3).T.repeat([batch.count for _, _, batch in batches], axis=1)
+    fields = _read_records(data, len(bases))
+    fields[0] += bases
+    offsets, *places = fields.compress(wanted := fields[0] >= starts, axis=1)
+    return Fetched(fetch_of[wanted], offsets, BinaryArray(data, *places[:2]), BinaryArray(data, *places[2:]))
 
 
 @compiled

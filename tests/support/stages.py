@@ -10,7 +10,7 @@ import orjson
 from unskew.agents.correct.stage import CorrectStage
 from unskew.agents.learn.stage import LearnStage
 from unskew.agents.route.stage import InputBatch, read, route
-from unskew.columns.blocks import Block
+from unskew.columns.blocks import Block, pack
 from unskew.columns.storage.store import MemoryStore
 from unskew.schemas.events import EVENTS
 from unskew.schemas.settings import Settings
@@ -19,7 +19,7 @@ NOW = 1_800_000_000
 
 
 def carried(blocks):
-    return [Block.unpack(packed) for block in blocks for _, packed in block.pieces()]
+    return list(map(Block.unpack, pack(blocks)))
 
 
 class Stages:
@@ -51,9 +51,9 @@ class Stages:
         payloads = [event if event is None or isinstance(event, bytes) else orjson.dumps(event) for event in events]
         source = {"topic": kind, "partition": partition, "id": topic_id}
         frames = read(
-            InputBatch(kind, source, np.arange(start, start + len(events)), payloads, keys), self.settings, self.now
+            InputBatch(kind, [source], np.arange(start, start + len(events)), payloads, keys), self.settings, self.now
         )
-        return route([(source, frames)], self.settings, self.now)
+        return route([frames], [source], self.settings, self.now)
 
     def reach(self, time=None):
         """Runs until there is nothing to do, with the sources read up to `time`, or to their end."""

@@ -168,8 +168,7 @@ def test_a_list_keeps_its_play_when_a_much_later_list_comes_in_the_same_tick():
 def test_only_lists_count_their_wait_from_when_they_were_first_seen():
     settings, events = Settings(partitions=1), {"impressions": shown("l"), "plays": played("a", on="l")}
     decoded = [
-        ({}, read(InputBatch(kind, {}, np.arange(1), [orjson.dumps(one)]), settings, NOW))
-        for kind, one in events.items()
+        read(InputBatch(kind, [{}], np.arange(1), [orjson.dumps(one)]), settings, NOW) for kind, one in events.items()
     ]
-    (blocks,) = route(decoded, settings, NOW, lists_seen=NOW - 5000)
+    (blocks,) = route(decoded, [{}], settings, NOW, lists_seen=NOW - 5000)
     assert {block.kind: block.metadata["arrived"] for block in blocks} == {"impressions": NOW - 5000, "plays": NOW}

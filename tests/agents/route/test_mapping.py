@@ -27,7 +27,7 @@ def settings_of(text):
 
 def mapped(settings, *records):
     payloads = [record if isinstance(record, bytes) else orjson.dumps(record) for record in records]
-    inputs = InputBatch(next(iter(settings.mapping)), {"file": "f"}, np.arange(len(payloads)), payloads)
+    inputs = InputBatch(next(iter(settings.mapping)), [{"file": "f"}], np.arange(len(payloads)), payloads)
     return {
         kind: [orjson.loads(row["letter"] if kind == "dead" else payload_of(kind, row)) for row in frame.to_dicts()]
         for kind, frame in read(inputs, settings, 2e9).items()

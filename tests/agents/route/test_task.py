@@ -7,12 +7,13 @@ from types import SimpleNamespace
 import orjson
 import pytest
 from faust.types import TP
-from stages import Stages, T, carried, played
+from stages import Stages, T, played
 
 from unskew.agents.correct.watermarks import WatermarkTracker
 from unskew.agents.health import Health
 from unskew.agents.route.task import RouteTask
 from unskew.columns.binary_array import BinaryArray
+from unskew.columns.blocks import Block
 from unskew.columns.notes import Notes
 from unskew.schemas.mapping.topics import input_topics
 from unskew.streams.patches.fetched import FetchedBatch
@@ -40,7 +41,9 @@ def opened(settings, sent):
         topics=dict.fromkeys(wanted_topics(settings), Topic("id", 1)),
         health=Health(),
         app=SimpleNamespace(consumer=SimpleNamespace(committed=none_committed)),
-        outgoing=lambda: SimpleNamespace(add_blocks=lambda _role, _partition, blocks: sent.extend(carried(blocks))),
+        outgoing=lambda: SimpleNamespace(
+            add_blocks=lambda _role, _partition, packed: sent.extend(map(Block.unpack, packed))
+        ),
     )
     routing = RouteTask(context, frozenset(TP(topic, 0) for topic in input_topics(settings)))
     routing.positions = asyncio.run(routing.open())

@@ -23,7 +23,7 @@ def read(data, start=0):
     answer, batches = FetchedBatches(data), []
     while answer.has_next():
         batches.append(answer.next_batch())
-    records = records_in(batches, start)
+    records = records_in((batches, start))
     return list(zip(records.offsets.tolist(), records.keys, records.values, strict=True))
 
 
@@ -38,6 +38,18 @@ def test_a_fetch_may_begin_and_end_inside_a_batch():
     batch = [(offset, None, b"%d" % offset) for offset in range(3)]
     for cut in 1, 11, 12, 61, -1:
         assert read(written(10, batch) + written(13, batch)[:cut], start=11) == [(11, None, b"1"), (12, None, b"2")]
+
+
+def test_several_partitions_are_read_at_once_each_from_its_own_start():
+    def batches(base):
+        return [FetchedBatches(written(base, [(offset, None, b"%d" % base) for offset in range(3)])).next_batch()]
+
+    records = records_in((batches(50), 52), ([], 0), (batches(7), 8))
+    assert list(zip(records.fetch_of, records.offsets, records.values, strict=True)) == [
+        (0, 52, b"50"),
+        (2, 8, b"7"),
+        (2, 9, b"7"),
+    ]
 
 
 def test_a_damaged_batch_is_refused():
