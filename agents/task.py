@@ -12,9 +12,10 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.types import TP
 
 from unskew.agents.health import Health
-from unskew.agents.parameters import Follower
+from unskew.agents.parameters import Announced
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import Superseded
+from unskew.streams.follower import Follower
 from unskew.streams.patches.app import App
 from unskew.streams.prefetch import HEARTBEAT_S, Fetch, Poll, PrefetchBuffer
 from unskew.streams.producer import ProducerBatch
@@ -32,7 +33,7 @@ class TaskContext:
     topics: dict[str, Topic]
     app: App
     producer: aiokafka.AIOKafkaProducer
-    follower: Follower
+    follower: Follower[Announced]
     health: Health
 
     def outgoing(self) -> ProducerBatch:

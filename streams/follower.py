@@ -41,7 +41,11 @@ class Latest(dict[str, bytes]):
 class Follower(Generic[Copy]):
     """`copy` is empty until the whole topic has been read. It outlasts outages, during which `problem` is set."""
 
-    def __init__(self, settings: Settings, role: str, new_copy: Callable[[], Copy]) -> None:
+    def __init__(
+        self, settings: Settings, role: str, new_copy: Callable[[], Copy], check_s: float = CHECK_S, last: int = 0
+    ) -> None:
+        """It checks that it is caught up every `check_s`. With `last`, so many records are all that the copy needs."""
+        self._check_s, self._last = check_s, last
         self.topic, self._brokers, self._options = settings.topic(role), settings.brokers, settings.client_options()
         self._new_copy, self.copy = new_copy, new_copy()
         self.problem: str | None = None
@@ -107,19 +111,19 @@ class Follower(Generic[Copy]):
             auto_offset_reset="none",
             allow_auto_create_topics=False,
             bootstrap_timeout_ms=TIMEOUT_MS,
-            fetch_max_wait_ms=100,
+            fetch_max_wait_ms=round(200 * self._check_s),
             max_poll_records=RECORDS_AT_ONCE,
             reconnect_backoff_max_ms=2000,
             metrics_enabled=False,
         )
 
     def _read(self, consumer: KafkaConsumer) -> None:
-        """Reads from the start into a new copy. Returns when that must be done again."""
+        """Reads the topic into a new copy. Returns when that must be done again."""
         partitions = [TopicPartition(self.topic, n) for n in consumer.partitions_for_topic(self.topic)]
         if not partitions:
             raise UnskewError(f"Kafka at {self._brokers} has no topic {self.topic}: start a worker, which creates it")
         consumer.assign(partitions)
-        consumer.seek_to_beginning()
+        self._rewind(consumer, partitions)
         copy, heard_at = self._new_copy(), time.monotonic()
         while not self._stop.is_set() and time.monotonic() - heard_at < LONGEST_GAP_S:
             asked_at = time.monotonic()
@@ -137,11 +141,22 @@ class Follower(Generic[Copy]):
                     heard_at = time.monotonic()
             else:
                 self.copy, self._synced_at = copy, asked_at
-            while time.monotonic() - asked_at < CHECK_S and self._awaited_at < asked_at and not self._stop.is_set():
+            while (
+                time.monotonic() - asked_at < self._check_s and self._awaited_at < asked_at and not self._stop.is_set()
+            ):
                 self._poll(consumer, copy)
 
+    def _rewind(self, consumer: KafkaConsumer, partitions: list[TopicPartition]) -> None:
+        consumer.seek_to_beginning()
+        if self._last:
+            starts = consumer.beginning_offsets(partitions, TIMEOUT_MS)
+            for partition, end in consumer.end_offsets(partitions, TIMEOUT_MS).items():
+                consumer.seek(partition, max(starts[partition], end - self._last))
+
     def _poll(self, consumer: KafkaConsumer, copy: Copy) -> bool:
-        records = [record for batch in consumer.poll(50).values() for record in batch if record.key]
+        records = [
+            record for batch in consumer.poll(round(100 * self._check_s)).values() for record in batch if record.key
+        ]
         if records:
             self._apply(copy, [(record.key.decode(errors="replace"), record.value) for record in records])
             self.published_at = records[-1].timestamp / 1000

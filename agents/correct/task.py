@@ -54,14 +54,14 @@ class CorrectTask(StatefulTask[CorrectStage]):
         return 0 if self._may_take() else TICK_S / 4
 
     def _may_take(self) -> bool:
-        self.stage.learned = self.context.follower.learned
+        self.stage.learned = self.context.follower.copy.learned
         return not self.stage.is_ahead
 
     def _step(self, fetch: Fetch, unread: bool) -> ProducerBatch:
         correct, checkpoint, blocks = self.stage, self.checkpoint, self.begin_step(fetch)
         correct.receive(*blocks)
         frames, outgoing = correct.take(self.context.health.room) if self._may_take() else {}, checkpoint.outgoing()
-        for records in correct.label(frames, self.context.follower.parameters):
+        for records in correct.label(frames, self.context.follower.copy.parameters):
             outgoing.add_records(records, self.tp.partition)
         outgoing.add_blocks("lessons", 0, pack(correct.hand_over(unread)))
         self.count(sum(map(len, frames.values())))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import shutil
 import time
 from collections import Counter
@@ -16,7 +17,7 @@ from kafka.errors import KafkaError
 
 from unskew.agents.app import declare_agents, tasks_for
 from unskew.agents.health import Health
-from unskew.agents.parameters import Follower
+from unskew.agents.parameters import follow_announcements
 from unskew.agents.task import Task, TaskContext
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import Superseded, open_db
@@ -47,14 +48,17 @@ class Supervisor:
         self._app = app = App(settings, folder, self)
         declare_agents(app, settings, self._dispatch)
         app.on_partitions_revoked.connect(self._revoked)
-        self._context = TaskContext(settings, topics, app, new_producer(settings), Follower(settings, health), health)
+        self._context = TaskContext(
+            settings, topics, app, new_producer(settings), follow_announcements(settings, health), health
+        )
 
     def start(self) -> None:
         self._spawn(self._start())
 
     async def _start(self) -> None:
-        await asyncio.gather(self._context.producer.start(), self._context.follower.catch_up())
-        for work in (self._context.follower.follow(), self._watch_topics(), self._watch_faust()):
+        await self._context.producer.start()
+        await asyncio.to_thread(self._context.follower.wait, math.inf, math.inf)
+        for work in (self._watch_topics(), self._watch_faust()):
             self._spawn(work)
         await self._app.start()
 
@@ -145,6 +149,8 @@ class Supervisor:
         while not self._app.crashed:
             if not self._health.ready and time.monotonic() - self._progress_at > STUCK_S:
                 raise TimeoutError(f"no assignment, and nothing restored, in {STUCK_S} s")
+            if not self._context.follower.is_running:
+                raise RuntimeError(self._context.follower.problem)
             await asyncio.sleep(0.5)
         raise self._app.crash_reason or RuntimeError("Faust has stopped")
 
