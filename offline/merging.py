@@ -14,7 +14,7 @@ from unskew.agents.route.stage import InputBatch, read
 from unskew.columns.binary_array import BinaryArray
 from unskew.offline.formats.finding import event_files
 from unskew.offline.formats.reading import Report, input_batches, quiet
-from unskew.offline.sorting import ORDER, Runs, merged
+from unskew.offline.sorting import ORDER, RunWriter, merged
 from unskew.schemas.mapping.rules import rules_of
 from unskew.schemas.mapping.topics import topic_of
 from unskew.schemas.settings import Settings
@@ -30,7 +30,7 @@ def records_by_time(
     The catalogue and the malformed records come first. The whole folder is read before the first frame is given.
     """
     with tempfile.TemporaryDirectory(prefix="unskew-") as scratch:
-        runs = Runs(Path(scratch))
+        runs = RunWriter(Path(scratch))
         for inputs in input_batches(event_files(folder, settings), settings, report):
             runs.add({"records": _records(inputs, settings)})
         runs.flush()

@@ -1,4 +1,4 @@
-"""Runs the stages on files, with no broker. The same events give the same output, to the byte."""
+"""RunWriter the stages on files, with no broker. The same events give the same output, to the byte."""
 
 import contextlib
 import tempfile

@@ -1,18 +1,21 @@
-"""Sorts more rows than fit in memory: sorted runs go to disk in pieces, and a merge holds one piece of each run."""
+"""Sorts more rows than fit in memory: sorted runs go to files in pieces, and a merge holds one piece of each run."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 import polars as pl
 
-from unskew.columns.blocks import Block, stack
+from unskew.columns.blocks import Block, Frames, stack
+from unskew.columns.ordering import sorted_by
+from unskew.columns.storage.sorted_runs import Run, take_earliest
 
 RUN_BYTES = 96 << 20
+ALL_ROWS = 1 << 62
 ORDER = "order"  # the column to sort by
 
 
@@ -26,7 +29,7 @@ class Piece(NamedTuple):
     height: int
 
 
-class Runs:
+class RunWriter:
     """Writes sorted runs into a folder. Its index file always describes whole runs, so writing can be taken up again.
 
     `note` is the caller's own, and is saved with each run.
@@ -52,7 +55,7 @@ class Runs:
         with path.open("wb") as file:
             while self._held:
                 kind, frames = self._held.popitem()
-                for piece, packed in Block(kind, _sorted(stack(frames))).pieces():
+                for piece, packed in Block(kind, sorted_by(stack(frames), ORDER)).pieces():
                     first, last = piece[ORDER][0], piece[ORDER][-1]
                     self.pieces.append(Piece(first, last, kind, path.name, file.tell(), len(packed), piece.height))
                     file.write(packed)
@@ -64,46 +67,31 @@ class Runs:
         draft.replace(self._index)
 
 
-def merged(
-    folder: Path, pieces: list[Piece], size: int, after: int = -1
-) -> Iterator[tuple[int, dict[str, pl.DataFrame]]]:
+class PieceRun(Run):
+    """A piece as one merge reads it: once, since it stays in memory until it is spent."""
+
+    def __init__(self, folder: Path, piece: Piece) -> None:
+        super().__init__(piece.first, piece.last, piece.height, piece.size)
+        self.kind, self._path, self._start = piece.kind, folder / piece.file, piece.start
+
+    def rest(self) -> pl.DataFrame:
+        if self.frame is None:
+            with self._path.open("rb") as file:
+                file.seek(self._start)
+                self.frame = Block.unpack(file.read(self.size)).frame
+        return super().rest()
+
+
+def merged(folder: Path, pieces: list[Piece], size: int, after: int = -1) -> Iterator[tuple[int, Frames]]:
     """The rows that come `after`, in slices of `size` rows and their ties, each with the order of its last row.
 
     Where the slices end depends on the rows alone, and not on how they were dealt into runs.
     """
-    waiting = sorted((piece for piece in pieces if piece.last > after), reverse=True)
-    held: list[tuple[str, pl.DataFrame, np.ndarray]] = []
-    while waiting or held:
-        end = _nth(held, size)
-        while waiting and waiting[-1].first <= end:
-            rows = 0
-            while waiting and waiting[-1].first <= end and rows < size // 4 + 1:
-                frame = _load(folder, piece := waiting.pop())
-                frame = frame.filter(pl.col(ORDER) > after) if piece.first <= after else frame
-                held.append((piece.kind, frame, frame[ORDER].to_numpy()))
-                rows += frame.height
-            end = _nth(held, size)
-        end = min(end, max(int(order[-1]) for _, _, order in held))
-        taken, cuts = defaultdict(list), [int(np.searchsorted(order, end, "right")) for _, _, order in held]
-        for (kind, frame, _), cut in zip(held, cuts, strict=True):
-            if cut:
-                taken[kind].append(frame[:cut])
-        held = [(k, f[cut:], order[cut:]) for (k, f, order), cut in zip(held, cuts, strict=True) if cut < len(order)]
-        yield end, {kind: _sorted(stack(frames)) for kind, frames in taken.items()}
-
-
-def _nth(held: list[tuple[str, pl.DataFrame, np.ndarray]], place: int) -> int:
-    if sum(len(order) for _, _, order in held) < place:
-        return np.iinfo(np.int64).max
-    return int(np.partition(np.concatenate([order for _, _, order in held]), place - 1)[place - 1])
-
-
-def _load(folder: Path, piece: Piece) -> pl.DataFrame:
-    with (folder / piece.file).open("rb") as file:
-        file.seek(piece.start)
-        return Block.unpack(file.read(piece.size)).frame
-
-
-def _sorted(frame: pl.DataFrame) -> pl.DataFrame:
-    order = frame[ORDER].to_numpy()
-    return frame if (order[1:] >= order[:-1]).all() else frame[np.argsort(order, kind="stable")]
+    runs = [PieceRun(folder, piece) for piece in sorted(pieces) if piece.last > after]
+    take_earliest(runs, ORDER, after, ALL_ROWS, ALL_ROWS)
+    while runs := [run for run in runs if run.left]:
+        by_kind = defaultdict(list)
+        for run, frame in take_earliest(runs, ORDER, math.inf, size, ALL_ROWS):
+            by_kind[run.kind].append(frame)
+        frames = {kind: sorted_by(stack(its), ORDER) for kind, its in by_kind.items()}
+        yield max(frame[ORDER][-1] for frame in frames.values()), frames

@@ -20,7 +20,7 @@ from unskew.columns.blocks import Frames
 from unskew.columns.keys import keys_of
 from unskew.offline.formats.finding import EventFile
 from unskew.offline.formats.reading import Report, input_batches, quiet
-from unskew.offline.sorting import ORDER, Runs, merged
+from unskew.offline.sorting import ORDER, RunWriter, merged
 from unskew.schemas.settings import Settings
 
 SLICE = 100_000
@@ -33,7 +33,7 @@ class Timeline:
     """Sorted runs in a folder. `sources` are what the column `source` numbers; `skipped` records met no rule."""
 
     def __init__(self, folder: Path, shares: int = 1) -> None:
-        runs = [Runs(folder, str(share)) for share in range(shares)]
+        runs = [RunWriter(folder, str(share)) for share in range(shares)]
         self._folder = folder
         self._pieces = [piece for run in runs for piece in run.pieces]
         self.sources: list[dict[str, Any]] = runs[0].note["sources"]
@@ -108,7 +108,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 @_collecting_seldom()
 def _sort(batches: Iterable[InputBatch], folder: Path, settings: Settings, share: int = 0, shares: int = 1) -> None:
-    runs, now = Runs(folder, str(share)), time.time()
+    runs, now = RunWriter(folder, str(share)), time.time()
     note = runs.note = runs.note or {"sources": [], "skipped": 0, "read": 0, "complete": False}
     if note["complete"]:
         return

@@ -15,6 +15,7 @@ from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block, stack
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.notes import Note
+from unskew.columns.ordering import sorted_by
 from unskew.columns.records import Records, encode, objects_of
 from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
@@ -152,7 +153,7 @@ class LearnStage:
 
     def _learn(self, gathered: dict[str, list[pl.DataFrame]]) -> None:
         if gathered:
-            in_order = {kind: _in_order(stack(frames)) for kind, frames in gathered.items()}
+            in_order = {kind: sorted_by(stack(frames), "timestamp") for kind, frames in gathered.items()}
             self.trainer.learn(TrainingBatch.of(in_order))
             self.trainer.refresh()
             self._learned_since += sum(map(len, in_order.values()))
@@ -161,7 +162,3 @@ class LearnStage:
     def _bury(self, prefix: str, gone: Ints) -> None:
         rows: KeyedTable = self._tables[prefix]
         self._tombstones.append(Records("scores", f"{prefix}:" + text_of(rows, "id", gone), None))
-
-
-def _in_order(events: pl.DataFrame) -> pl.DataFrame:
-    return events if events["timestamp"].is_sorted() else events.sort("timestamp", maintain_order=True)

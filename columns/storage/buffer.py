@@ -1,21 +1,19 @@
-"""Rows that wait for their time, in blocks on disk, so that memory does not grow with how many there are."""
+"""An event-time buffer: rows that wait for their time, in the store, so that memory does not grow with their number."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypedDict
 
-import numpy as np
 import polars as pl
 
-from unskew.columns.arrays import Ints
 from unskew.columns.blocks import MAX_BYTES, Block, stack
 from unskew.columns.notes import Note, Notes
-from unskew.columns.ordering import order_of
+from unskew.columns.ordering import sorted_by
+from unskew.columns.storage.sorted_runs import RUNS_IN_MEMORY, Run, take_earliest
 from unskew.columns.storage.store import Changes, Store, stored
 
 BATCH_BYTES = 5 << 20
-RUNS_IN_MEMORY = 32  # unsorted history can make every run overlap; the rest are then read twice
 
 
 class Cursor(TypedDict):
@@ -26,18 +24,16 @@ class Cursor(TypedDict):
 CURSORS = Note[dict[str, Cursor]]("backlogs", {})
 
 
-@dataclass(eq=False)
-class Run:
-    """Rows in order. Once saved it has a key and no frame, and only `taken` and `first` change."""
+@dataclass(eq=False, kw_only=True)
+class StoredRun(Run):
+    """Once saved it has a key and no frame."""
 
-    first: int
-    last: int
-    height: int
     arrived: int
-    size: int = 0
-    taken: int = 0
+    store: Store
     key: bytes | None = None
-    frame: pl.DataFrame | None = None
+
+    def packed(self) -> bytes:
+        return stored(self.store, self.key or b"")
 
 
 class EventTimeBuffer:
@@ -51,14 +47,14 @@ class EventTimeBuffer:
         self._notes = notes[CURSORS].setdefault(name, {"number": 0, "taken": {}})
         self._deleted: list[bytes] = []
         self._pushed: list[tuple[pl.DataFrame, int]] = []
-        self._in_order: list[Run] = []
+        self._in_order: list[StoredRun] = []
         for key in store.keys(self._prefix.encode()):
             first, last, height, arrived, size = map(int, key.split()[1:])
             taken, first = self._notes["taken"].get(key.decode(), (0, first))
-            self._runs.append(Run(first, last, height, arrived, size, taken, key))
+            self._runs.append(StoredRun(first, last, height, size, taken, arrived=arrived, store=store, key=key))
 
     @property
-    def _runs(self) -> list[Run]:
+    def _runs(self) -> list[StoredRun]:
         """What was pushed becomes one run when it is first needed, so that it is sorted once."""
         if self._pushed:
             frames, arrivals = zip(*self._pushed, strict=True)
@@ -67,7 +63,7 @@ class EventTimeBuffer:
         return self._in_order
 
     def __len__(self) -> int:
-        return sum(run.height - run.taken for run in self._runs)
+        return sum(run.left for run in self._runs)
 
     @property
     def first(self) -> float:
@@ -83,30 +79,17 @@ class EventTimeBuffer:
 
     def pop(self, until: float, most: int) -> pl.DataFrame | None:
         """The earliest rows, none later than `until`. It stops after `most`, or up to twice that to keep ties whole."""
-        due: list[tuple[Run, Ints, pl.DataFrame | None]] = []
-        earliest = np.zeros(0, np.int64)
-        for run in sorted(self._runs, key=lambda run: run.first):
-            if run.first > until or (len(earliest) == 2 * most and earliest[-1] <= run.first):
-                break
-            frame = self._rest(run)
-            times = frame[self._by].to_numpy()
-            times = times[: np.searchsorted(times, until, "right")][: 2 * most].copy()
-            due.append((run, times, frame if len(due) < RUNS_IN_MEMORY else None))
-            earliest = np.sort(np.concatenate([earliest, times]), kind="stable")[: 2 * most]
-            if len(earliest) >= most:
-                until = earliest[most - 1]
-        ties, taken = 2 * most - int(np.searchsorted(earliest, until)), []
-        for run, times, kept in due:
-            before, through = int(np.searchsorted(times, until)), int(np.searchsorted(times, until, "right"))
-            if count := min(through, before + ties):
-                ties -= count - before
-                taken.append(self._take(run, kept, count))
-        return self._sorted(stack(taken)) if taken else None
+        if not (taken := take_earliest(self._runs, self._by, until, most, with_ties=2 * most)):
+            return None
+        for run, _ in taken:
+            if not run.left:
+                self._delete(run)
+        return self._sorted(stack(frame for _, frame in taken))
 
     def scan(self, start: float, end: float) -> Iterator[pl.DataFrame]:
         """Every run that may have rows dated from `start` to `end`."""
         by_time = self._by == "timestamp"
-        return (self._rest(run) for run in self._runs if not by_time or (run.first <= end and run.last >= start))
+        return (run.rest() for run in self._runs if not by_time or (run.first <= end and run.last >= start))
 
     def fit(self, most: int, room: float) -> int:
         """As many rows, or fewer if these are so wide that a batch would take too much memory."""
@@ -117,7 +100,7 @@ class EventTimeBuffer:
     def about(self, until: float) -> float:
         """Roughly how many rows come before `until`, without reading any."""
         shares = ((run, (until - run.first) / (run.last + 1 - run.first)) for run in self._runs)
-        return sum((run.height - run.taken) * min(max(share, 0), 1) for run, share in shares)
+        return sum(run.left * min(max(share, 0), 1) for run, share in shares)
 
     def drop(self, before: float, arrived_by: float) -> None:
         for run in [run for run in self._runs if run.last < before and run.arrived <= arrived_by]:
@@ -127,12 +110,12 @@ class EventTimeBuffer:
         """Writes the new rows as one run, along with the latest runs if those are no larger, so that runs stay few."""
         changes: Changes = {}
         if merged := [run for run in self._runs if run.key is None]:
-            size = sum(run.size * (run.height - run.taken) // run.height for run in merged)
+            size = sum(run.size * run.left // run.height for run in merged)
             for run in reversed([run for run in self._runs if run.key]):
                 if run.size > 2 * size + 4096 or run.size + size > MAX_BYTES / 2:
                     break
                 merged, size = [run, *merged], size + run.size
-            frame = self._sorted(stack(map(self._rest, merged)))
+            frame = self._sorted(stack(run.rest() for run in merged))
             arrived = max(run.arrived for run in merged)
             for run in merged:
                 self._delete(run)
@@ -148,31 +131,15 @@ class EventTimeBuffer:
         self._deleted = []
         return changes
 
-    def _take(self, run: Run, kept: pl.DataFrame | None, count: int) -> pl.DataFrame:
-        frame = self._rest(run) if kept is None else kept
-        if count == frame.height:
-            self._delete(run)
-        else:
-            run.taken, run.first = run.taken + count, frame[self._by][count]
-        if kept is None:  # a slice would keep its whole run in memory
-            return stack(Block.unpack(packed).frame for _, packed in Block("taken", frame.head(count)).pieces())
-        return frame.head(count)
-
     def _sorted(self, frame: pl.DataFrame) -> pl.DataFrame:
-        by = [self._by, "id"] if self._by == "timestamp" and "id" in frame.columns else [self._by]
-        order = order_of(*(frame[name].to_numpy() for name in by))
-        return frame if (order[1:] > order[:-1]).all() else frame[order]
+        has_ids = self._by == "timestamp" and "id" in frame.columns
+        return sorted_by(frame, self._by, "id") if has_ids else sorted_by(frame, self._by)
 
-    def _run(self, frame: pl.DataFrame, arrived: int) -> Run:
-        return Run(
-            frame[self._by][0], frame[self._by][-1], frame.height, arrived, int(frame.estimated_size()), frame=frame
-        )
+    def _run(self, frame: pl.DataFrame, arrived: int) -> StoredRun:
+        order, size = frame[self._by], int(frame.estimated_size())
+        return StoredRun(order[0], order[-1], frame.height, size, frame=frame, arrived=arrived, store=self._store)
 
-    def _rest(self, run: Run) -> pl.DataFrame:
-        frame = run.frame if run.frame is not None else Block.unpack(stored(self._store, run.key or b"")).frame
-        return frame.slice(run.taken)
-
-    def _delete(self, run: Run) -> None:
+    def _delete(self, run: StoredRun) -> None:
         self._runs.remove(run)
         if run.key:
             self._deleted.append(run.key)

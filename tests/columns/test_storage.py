@@ -87,7 +87,7 @@ def test_a_large_table_is_rewritten_after_an_erasure(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_buffer_gives_each_row_once_and_in_order(seed, monkeypatch):
-    monkeypatch.setattr("unskew.columns.storage.buffer.RUNS_IN_MEMORY", seed)
+    monkeypatch.setattr("unskew.columns.storage.sorted_runs.RUNS_IN_MEMORY", seed)
     rng, store, notes, waiting = random.Random(seed), MemoryStore(), Notes(), []
     buffer, span = EventTimeBuffer("b", store, notes), rng.choice([3, 1000])
     for step in range(120):
