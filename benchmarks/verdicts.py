@@ -12,7 +12,7 @@ from unskew.evaluation.offline.results.metrics import DISCOUNTS
 from unskew.evaluation.offline.results.tally import WARM_UP
 from unskew.evaluation.offline.results.verdict import decide
 from unskew.evaluation.simulator import Scenario, Truth, simulate
-from unskew.offline.prequential import schedule
+from unskew.offline.prequential import prequential
 from unskew.offline.replay import training_batches
 from unskew.schemas.settings import Settings
 
@@ -49,10 +49,14 @@ def run(scenario: Scenario) -> tuple[str, list[float], bool | None]:
     """The verdict, the true regrets, and whether the interval for clicks holds the true difference."""
     logs, settings = simulate(scenario), Settings()
     evaluator, true = Evaluator(settings), []
-    for step, frames in schedule(training_batches(logs.frames, settings), settings):
-        (evaluator.test if step == "ask" else evaluator.learn)(frames)
-        if step == "ask" and "impressions" in frames and Lists(frames["impressions"]).has("shuffled"):
-            true.append(true_dcg(evaluator, frames["impressions"].drop_nulls("shuffled"), logs.truth))
+
+    def test(kind, frame):
+        evaluator.test(kind, frame)
+        if kind == "impressions" and Lists(frame).has("shuffled"):
+            true.append(true_dcg(evaluator, frame.drop_nulls("shuffled"), logs.truth))
+
+    for held in prequential(training_batches(logs.frames, settings), settings, test, early_plays=True):
+        evaluator.learn(held.frames)
     dcg = np.concatenate(true)
     ours, theirs = dcg[round(WARM_UP * len(dcg)) :].sum(axis=0)
     found = evaluator.tallies["shuffled"].result("nDCG, clicks alone", "raw")

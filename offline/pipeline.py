@@ -8,7 +8,7 @@ import orjson
 
 from unskew.agents.correct.stage import CorrectStage
 from unskew.agents.learn.stage import LearnStage
-from unskew.columns.blocks import Block, Frames
+from unskew.columns.blocks import Block, Frames, stack
 from unskew.columns.records import Records, encode
 from unskew.columns.storage.store import MemoryStore, Store
 from unskew.estimators.estimator import Parameters
@@ -30,6 +30,7 @@ class Pipeline:
         self.learn = LearnStage(learn, self.settings)
         self.trainer = self.learn.trainer
         self.skipped = 0  # records that no rule of their mapping chose
+        self.first_dead_letter: bytes | None = None  # of those that `training_batches` has passed over
 
     @property
     def parameters(self) -> dict[str, Parameters]:
@@ -48,6 +49,15 @@ class Pipeline:
                     if not self.correct.has_work:
                         break
 
+    def training_batches(self, blocks: Iterable[Block]) -> Iterator[Frames]:
+        """What `learn` would get, for a caller that wants no labels. It may hold `items` and `erasures` too."""
+        for _ in self.batches(blocks):
+            for dead in self.label({}):
+                self.first_dead_letter = self.first_dead_letter or next(iter(dead.values or ()))
+            sent = [block for block in self.correct.hand_over() if block.frame.height]
+            if kinds := dict.fromkeys(block.kind for block in sent):
+                yield {kind: stack(block.frame for block in sent if block.kind == kind) for kind in kinds}
+
     def label(self, frames: Frames) -> list[Records]:
         return self.correct.label(frames, self.trainer.parameters)
 
@@ -57,13 +67,13 @@ class Pipeline:
         self.learn.receive(self.correct.hand_over() if blocks is None else blocks)
 
 
-def all_blocks(timeline: Timeline, report: Report = quiet) -> Iterator[Block]:
+def all_blocks(timeline: Timeline, report: Report = quiet, step: str = "Learning") -> Iterator[Block]:
     """The catalogue and the erasures, and then the other events in time order, as `route` would send them."""
     yield from opening(timeline)
     done = 0
     for end, frames in timeline.slices():
         yield from slice_blocks(timeline, end, frames)
-        report("Learning", (done := done + sum(map(len, frames.values()))) / timeline.timed)
+        report(step, (done := done + sum(map(len, frames.values()))) / timeline.timed)
     yield from closing()
 
 

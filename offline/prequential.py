@@ -1,70 +1,85 @@
-"""Orders the joined batches so that every event is predicted before anything from its time on is learnt.
+"""Prequential order: every event is predicted before anything from its time on is learnt.
 
 The stream has a list a join window after its own plays, which is too late to predict it. So batches are held back,
-and the lists that follow them in the stream are asked about first.
+and the lists that follow them in the stream are predicted first.
 """
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
+import numpy as np
 import polars as pl
 
 from unskew.columns.blocks import Frames
+from unskew.schemas.events import COUNTED_AS
 from unskew.schemas.settings import Settings
 
-Step = tuple[Literal["ask", "teach"], Frames]
-TIMED = ("impressions", "plays", "ratings", "playlists")
-MOST_HELD = 3_000_000  # events; past this a batch is taught early, and what it would give away is not asked
+Prediction = TypeVar("Prediction")
 
 
-def schedule(batches: Iterable[Frames], settings: Settings) -> Iterator[Step]:
-    """Every batch is taught, unchanged and in order."""
-    window, wait = settings.join_window_s * 1000, (settings.join_window_s + settings.grace_s) * 1000
-    held = _Held()
-    for batch in batches:
-        held.add(batch, _known_at(batch, window))
-        ends = [_end(batch[kind]) for kind in TIMED if kind in batch]
-        if ends:
-            yield from held.release(min(ends) - (0 if "impressions" in batch else 2 * wait))
-    yield from held.release(math.inf)
+@dataclass
+class Held(Generic[Prediction]):
+    """A batch that waits to be learnt, with what has been predicted for some rows of each kind."""
+
+    frames: Frames
+    reveals_until: float  # learning it would give away events up to this time
+    next_row: dict[str, int]  # the first that may still be predicted
+    predictions: list[tuple[str, slice, Prediction]] = field(default_factory=list)
 
 
-class _Held:
-    def __init__(self) -> None:
-        self._batches: deque[tuple[float, Frames]] = deque()
-        self._unasked: dict[str, list[pl.DataFrame]] = {kind: [] for kind in TIMED}
-        self._taught_until, self._events = -math.inf, 0
+def prequential(
+    batches: Iterable[Frames],
+    settings: Settings,
+    predict: Callable[[str, pl.DataFrame], Prediction],
+    early_plays: bool,
+    most_held: float = math.inf,
+) -> Iterator[Held[Prediction]]:
+    """Yields each batch in turn, for the caller to learn, once all that it would give away has been predicted.
 
-    def add(self, batch: Frames, known_at: float) -> None:
-        self._batches.append((known_at, batch))
-        self._events += sum(map(len, batch.values()))
-        for kind in batch.keys() & TIMED:
-            self._unasked[kind].append(batch[kind].filter(pl.col("timestamp") > self._taught_until))
+    `early_plays` allows for a play that is stamped up to a window before the list that it names. Past `most_held`
+    events a batch is learnt early, and what that gives away is never predicted.
+    """
+    window_ms, wait_ms = settings.join_window_s * 1000, (settings.join_window_s + settings.grace_s) * 1000
+    queue, revealed, events = deque[Held[Prediction]](), -math.inf, 0
 
-    def release(self, complete_before: float) -> Iterator[Step]:
-        """`complete_before` is the time before which the stream has nothing more to bring."""
-        while self._batches and (self._batches[0][0] < complete_before or self._events > MOST_HELD):
-            known_at, batch = self._batches.popleft()
-            self._events -= sum(map(len, batch.values()))
-            self._taught_until = max(self._taught_until, known_at)
-            for kind, frames in self._unasked.items():
-                due = [frame.filter(pl.col("timestamp") <= known_at) for frame in frames]
-                frames[:] = filter(len, (frame.filter(pl.col("timestamp") > known_at) for frame in frames))
-                yield from (("ask", {kind: frame}) for frame in due if frame.height)
-            yield "teach", batch
+    def release(complete_before: float) -> Iterator[Held[Prediction]]:
+        nonlocal revealed, events
+        while queue and (queue[0].reveals_until < complete_before or events > most_held):
+            revealed = max(revealed, queue[0].reveals_until)
+            for kind in COUNTED_AS:
+                for held in queue:
+                    _predict_until(held, kind, queue[0].reveals_until, predict)
+            events -= sum(map(len, queue[0].frames.values()))
+            yield queue.popleft()
+
+    for frames in batches:
+        timed = {kind: frames[kind] for kind in COUNTED_AS if kind in frames}
+        ends = {kind: frame["timestamp"][-1] for kind, frame in timed.items()}
+        reaches = [ends[kind] + window_ms * _reaches_ahead(kind, frame, early_plays) for kind, frame in timed.items()]
+        next_row = {kind: _rows_until(frame, revealed) for kind, frame in timed.items()}
+        queue.append(Held(frames, max(reaches, default=-math.inf), next_row))
+        events += sum(map(len, frames.values()))
+        if ends:  # each kind comes in time order, and lists at most two waits behind the others
+            yield from release(min(ends.values()) - (0 if "impressions" in ends else 2 * wait_ms))
+    yield from release(math.inf)
 
 
-def _known_at(batch: Frames, window: float) -> float:
-    """A list's clicks may come a window after it. A play that names a list may be stamped a window before it."""
-    ends = [-math.inf]
-    for kind in batch.keys() & TIMED:
-        frame = batch[kind]
-        joins = "impression_id" in frame.columns and frame["impression_id"].is_not_null().any()
-        ends.append(_end(frame) + window * joins)
-    return max(ends)
+def _predict_until(
+    held: Held[Prediction], kind: str, until: float, predict: Callable[[str, pl.DataFrame], Prediction]
+) -> None:
+    if kind in held.frames and (start := held.next_row[kind]) < (end := _rows_until(held.frames[kind], until)):
+        held.predictions.append((kind, slice(start, end), predict(kind, held.frames[kind][start:end])))
+        held.next_row[kind] = end
 
 
-def _end(frame: pl.DataFrame) -> int:
-    return int(frame["timestamp"].to_numpy().max())
+def _reaches_ahead(kind: str, events: pl.DataFrame, early_plays: bool) -> bool:
+    """A list's clicks may come a window after it."""
+    names_lists = "impression_id" in events.columns and events["impression_id"].is_not_null().any()
+    return kind == "impressions" or (early_plays and names_lists)
+
+
+def _rows_until(events: pl.DataFrame, time: float) -> int:
+    return int(np.searchsorted(events["timestamp"].to_numpy(), time, "right"))

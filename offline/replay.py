@@ -15,7 +15,7 @@ import polars as pl
 from unskew.agents.correct.stage import corrected_labels
 from unskew.agents.learn.trainer import Trainer
 from unskew.agents.route.stage import InputBatch
-from unskew.columns.blocks import Block, Frames, stack
+from unskew.columns.blocks import Block, Frames
 from unskew.columns.records import Records, encode
 from unskew.estimators.estimator import Parameters
 from unskew.offline.formats.finding import event_files
@@ -64,12 +64,7 @@ def replay(
 
 def training_batches(events: Events, settings: Settings) -> Iterator[Frames]:
     """The joined batches, for `TrainingBatch.of`. The first may hold `erasures`, or `items` for the catalogue."""
-    pipeline = Pipeline(settings)
-    for _ in pipeline.batches(blocks_of(events, settings)):
-        pipeline.label({})  # lets go of the dead letters
-        blocks = [block for block in pipeline.correct.hand_over() if block.frame.height]
-        if kinds := dict.fromkeys(block.kind for block in blocks):
-            yield {kind: stack(block.frame for block in blocks if block.kind == kind) for kind in kinds}
+    return Pipeline(settings).training_batches(blocks_of(events, settings))
 
 
 def trainer_after(events: Events, settings: Settings) -> Trainer:

@@ -1,6 +1,9 @@
 """Has every method predict events, and tallies each prediction against what the user did."""
 
+from collections.abc import Iterable
+
 import numpy as np
+import polars as pl
 
 from unskew.columns.blocks import Frames
 from unskew.columns.state import State
@@ -17,19 +20,27 @@ from unskew.evaluation.offline.query_groups import Entries, QueryGroups
 from unskew.evaluation.offline.rankers import Rankers
 from unskew.evaluation.offline.results.scoring import PRODUCTION, score_methods
 from unskew.evaluation.offline.results.tally import Tally
+from unskew.offline.prequential import prequential
 from unskew.schemas.settings import Settings
 
 NEGATIVES = 19  # of each play, where there are no lists
 MOST_PLAYS = 4000  # of one batch, since each costs a prediction for every rival
+MOST_HELD = 3_000_000  # events that wait to be learnt
 
 
 class Evaluator:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.ablations, self.rankers = Ablations(settings), Rankers()
         self.tallies = {protocol: Tally(settings.memory.items) for protocol in PROTOCOLS}
         self.first_list, self.last_list = np.inf, -np.inf
         self._baselines, self._gain = Baselines(settings), Gain()
         self._activity, self._random = State(), np.random.default_rng(0)
+
+    def run(self, batches: Iterable[Frames]) -> None:
+        """Tests every method on each event, and only then lets it learn from that time on."""
+        for held in prequential(batches, self._settings, self.test, early_plays=True, most_held=MOST_HELD):
+            self.learn(held.frames)
 
     def learn(self, frames: Frames) -> None:
         self.ablations.learn(frames)
@@ -37,9 +48,9 @@ class Evaluator:
         if batch.plays is not None:
             self._gain.learn(batch.plays, self.ablations.debiased.parameters)
 
-    def test(self, frames: Frames) -> None:
+    def test(self, kind: str, frame: pl.DataFrame) -> None:
         """The labels are corrected with the estimates from before these events."""
-        batch, trainer = TrainingBatch.of(frames), self.ablations.debiased
+        batch, trainer = TrainingBatch.of({kind: frame}), self.ablations.debiased
         trust_in(batch, self._activity)
         apply_corrections(batch, trainer.parameters)
         signals = trainer.model.record().signals
@@ -52,7 +63,9 @@ class Evaluator:
             if events is not None:
                 self.tallies[protocol].events += int(np.isfinite(events.label).sum())
                 if protocol in signals:
-                    self._try(protocol, queries.graded_by_user(events, signals[protocol].low, signals[protocol].high))
+                    self._compare(
+                        protocol, queries.graded_by_user(events, signals[protocol].low, signals[protocol].high)
+                    )
 
     def _test_lists(self, lists: Lists, weighs: bool) -> None:
         self.first_list, self.last_list = min(self.first_list, lists.time[0]), max(self.last_list, lists.time[-1])
@@ -62,8 +75,8 @@ class Evaluator:
         self.tallies["lists"].events += len(lists) - shuffled
         gain = self._gain.of_slots(lists) if weighs else np.ones(len(lists.raw))
         if shuffled:
-            self._try("shuffled", queries.shuffled_groups(lists, gain))
-        self._try("lists", queries.ranked_lists(lists, gain))
+            self._compare("shuffled", queries.shuffled_groups(lists, gain))
+        self._compare("lists", queries.ranked_lists(lists, gain))
 
     def _test_plays(self, plays: Plays, weighs: bool) -> None:
         """A play of a new item is left out, since its rivals, being known, would differ from it in that alone."""
@@ -72,9 +85,9 @@ class Evaluator:
         if len(at := at[:: 1 + len(at) // MOST_PLAYS]):
             gain = self._gain.of_plays(plays) if weighs else np.ones(len(plays))
             negatives = self._baselines.draw((len(at), NEGATIVES), self._random)
-            self._try("plays", queries.played_among(plays, at, negatives, gain))
+            self._compare("plays", queries.played_among(plays, at, negatives, gain))
 
-    def _try(self, protocol: str, entries: Entries) -> None:
+    def _compare(self, protocol: str, entries: Entries) -> None:
         if not len(entries.group):
             return
         groups, field = QueryGroups(entries, self._random), PROTOCOLS[protocol].field

@@ -1,16 +1,12 @@
 """An evaluation from the files to the findings."""
 
-from collections.abc import Iterator
-
 import orjson
 from msgspec.structs import replace
 
-from unskew.columns.blocks import Frames, stack
 from unskew.evaluation.offline.ablations import CORRECTIONS
 from unskew.evaluation.offline.evaluator import Evaluator
 from unskew.evaluation.offline.results.findings import Findings, conclude
 from unskew.offline.pipeline import Pipeline
-from unskew.offline.prequential import schedule
 from unskew.offline.replay import Events, blocks_of
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
@@ -35,22 +31,13 @@ def evaluate(events: Events, settings: Settings) -> Findings:
 def _run(events: Events, settings: Settings) -> tuple[Findings, float]:
     """Also gives the seconds from the first list to the last."""
     evaluator, pipeline = Evaluator(settings), Pipeline(settings)
-    for step, frames in schedule(_batches(pipeline, events), settings):
-        (evaluator.test if step == "ask" else evaluator.learn)(frames)
+    evaluator.run(pipeline.training_batches(blocks_of(events, settings)))
+    if not pipeline.correct.sent:
+        letter = pipeline.first_dead_letter
+        why = f"; the first was refused as {orjson.loads(letter)['reason']!r}" if letter else ""
+        raise UnskewError(f"found no valid list, play or rating to evaluate{why}. `unskew check` has the details")
     trainer = evaluator.ablations.debiased
     matches = evaluator.rankers.matches(trainer.parameters)
     biases = [bias for bias in trainer.biases if bias.bias in CORRECTIONS]
     findings = conclude(evaluator.tallies, evaluator.ablations.active, matches, biases, dict(pipeline.correct.counts))
     return findings, float(evaluator.last_list - evaluator.first_list) / 1000
-
-
-def _batches(pipeline: Pipeline, events: Events) -> Iterator[Frames]:
-    """As `replay.lessons`, but the pipeline keeps its counts, and logs that are all malformed are an error."""
-    why = ""
-    for _ in pipeline.batches(blocks_of(events, pipeline.settings)):
-        for dead in pipeline.correct.label({}, {}):
-            why = why or f"; the first was refused as {orjson.loads(bytes(dead.lines).splitlines()[0])['reason']!r}"
-        blocks = [block for block in pipeline.correct.hand_over() if block.frame.height]
-        yield {block.kind: stack([same.frame for same in blocks if same.kind == block.kind]) for block in blocks}
-    if not pipeline.correct.sent:
-        raise UnskewError(f"found no valid list, play or rating to evaluate{why}. `unskew check` has the details")

@@ -1,5 +1,7 @@
 """No method may have seen the answer, and each trainer must be what its name says."""
 
+from collections import Counter
+
 import msgspec
 import numpy as np
 import polars as pl
@@ -10,7 +12,7 @@ from unskew.columns.keys import keys_of
 from unskew.evaluation.offline import evaluate
 from unskew.evaluation.offline.ablations import Ablations
 from unskew.evaluation.offline.evaluator import Evaluator
-from unskew.offline import prequential as scheduling
+from unskew.offline.prequential import prequential
 from unskew.offline.replay import trainer_after, training_batches
 from unskew.schemas.settings import Settings
 
@@ -44,28 +46,29 @@ def noise():
     return {"impressions": lists, "plays": plays, "ratings": ratings}
 
 
-def steps_of(frames):
-    """Checks that nothing is asked once its time has been taught, and counts what was asked and taught."""
-    known, counts = 0, {step: dict.fromkeys(frames, 0) for step in ("ask", "teach")}
-    for step, batch in scheduling.schedule(training_batches(frames, Settings()), Settings()):
-        for kind, frame in batch.items():
-            counts[step][kind] += frame.height
-            if step == "ask":
-                assert frame["timestamp"].min() > known
-            else:
-                known = max(known, frame["timestamp"].max() + WINDOW_MS * (kind != "ratings"))
-    return counts
+def counted(frames, **options):
+    """Checks that nothing is predicted once its time has been learnt, and counts what was predicted and learnt."""
+    known, predicted, learnt = 0, Counter(), Counter()
+
+    def predict(kind, frame):
+        assert frame["timestamp"].min() > known
+        predicted[kind] += frame.height
+
+    for held in prequential(training_batches(frames, Settings()), Settings(), predict, early_plays=True, **options):
+        for kind, frame in held.frames.items():
+            learnt[kind] += frame.height
+            known = max(known, frame["timestamp"].max() + WINDOW_MS * (kind != "ratings"))
+    return predicted, learnt
 
 
-def test_every_event_is_asked_about_once_and_before_its_time_is_taught(noise):
+def test_every_event_is_predicted_once_and_before_its_time_is_learnt(noise):
     everything = dict.fromkeys(noise, 6000)
-    assert steps_of(noise) == {"ask": everything, "teach": everything}
+    assert counted(noise) == (everything, everything)
 
 
-def test_when_too_much_is_held_questions_are_dropped_and_never_leaked(noise, monkeypatch):
-    monkeypatch.setattr(scheduling, "MOST_HELD", 1000)
-    counts = steps_of(noise)
-    assert counts["ask"]["impressions"] < counts["teach"]["impressions"] == 6000
+def test_when_too_much_is_held_predictions_are_dropped_and_never_leaked(noise):
+    predicted, learnt = counted(noise, most_held=1000)
+    assert predicted["impressions"] < learnt["impressions"] == 6000
 
 
 def test_no_method_gains_on_noise(noise):
@@ -81,7 +84,8 @@ def test_no_method_gains_on_noise(noise):
 def test_in_the_order_of_the_stream_popularity_would_gain_on_noise(noise):
     evaluator = Evaluator(Settings())
     for batch in training_batches(noise, Settings()):
-        evaluator.test(batch)
+        for kind, frame in batch.items():
+            evaluator.test(kind, frame)
         evaluator.learn(batch)
     assert evaluator.tallies["shuffled"].result("nDCG", "popularity").outcome() == "worse"
 
