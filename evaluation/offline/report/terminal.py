@@ -17,7 +17,7 @@ COLOURS = {"better": "green", "worse": "red", "not enough evidence": "yellow"}
 
 def overview(findings: Findings) -> Group:
     parts: list[RenderableType] = [Text(f"Read {wording.counts(findings)}\n")]
-    for protocol, table in findings.protocols.items():
+    for protocol, table in findings.tracks.items():
         parts += _protocol(protocol, table)
     if findings.rankers:
         parts += _rankers(findings.rankers)

@@ -37,7 +37,7 @@ def caveats(match: Match) -> str:
 
 
 def _evidence(verdict: Verdict) -> str:
-    basis, found = f"{verdict.events:,} {PROTOCOLS[verdict.protocol].unit}", verdict.difference
+    basis, found = f"{verdict.events:,} {PROTOCOLS[verdict.track].unit}", verdict.difference
     if found is None:
         return (
             f"Nothing could be tested on the {basis}. That takes feedback on several items, and earlier events to "
@@ -52,7 +52,7 @@ def _evidence(verdict: Verdict) -> str:
 
 
 def _trade(findings: Findings) -> str:
-    table = findings.protocols.get(findings.verdict.protocol)
+    table = findings.tracks.get(findings.verdict.track)
     if table is None:
         return ""
     lines = []

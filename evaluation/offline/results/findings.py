@@ -34,7 +34,7 @@ class ResultTable(msgspec.Struct, frozen=True):
 
 class Findings(msgspec.Struct, frozen=True):
     verdict: Verdict
-    protocols: dict[str, ResultTable] = msgspec.field(name="tracks")
+    tracks: dict[str, ResultTable]  # by protocol
     rankers: list[Match]
     biases: list[Bias]
     counts: dict[str, int]

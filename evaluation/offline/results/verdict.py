@@ -23,7 +23,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
     outcome: Outcome
     randomized: bool
-    protocol: str = msgspec.field(name="track")
+    track: str  # the protocol that it rests on
     events: int
     difference: Difference | None
     corrected: bool  # whether any correction was ever applied

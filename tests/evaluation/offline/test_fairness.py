@@ -75,7 +75,7 @@ def test_no_method_gains_on_noise(noise):
     findings = evaluate(noise, Settings())
     assert findings.verdict.outcome == "not enough evidence"
     chance = np.mean(1 / np.log2(np.arange(2, 7)))
-    rivals = findings.protocols["shuffled"].rivals
+    rivals = findings.tracks["shuffled"].rivals
     assert {"raw", "production", "popularity", "COEC"} <= rivals.keys()
     for found in rivals.values():
         assert (found.ours, found.theirs) == pytest.approx((chance, chance), abs=0.012)

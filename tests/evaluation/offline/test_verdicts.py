@@ -29,7 +29,7 @@ def test_better_where_the_true_regret_is_lower():
     assert debiased < raw
     assert wording.headline(findings.verdict) == "Better (randomized)"
     assert findings.verdict.lists_needed is None
-    rivals = findings.protocols["shuffled"].rivals
+    rivals = findings.tracks["shuffled"].rivals
     assert rivals["without position"] == rivals["raw"]
     assert "production" not in rivals, "its order of a shuffled list is unknown without ranker_scores"
 
@@ -44,7 +44,7 @@ def test_worse_where_a_correction_is_overdone_and_the_true_regret_is_higher():
 
 def test_better_where_clickbait_is_most_of_what_is_played_although_clicks_are_lost():
     logs = only(lists=20_000, users=300, items=120, clickbait=0.3, duration=0.6, shuffled_share=0.5)
-    table = evaluate(logs.frames, Settings()).protocols["shuffled"]
+    table = evaluate(logs.frames, Settings()).tracks["shuffled"]
     debiased, raw = true_regrets(logs, "value", Settings())
     assert debiased < raw
     assert (table.outcome("nDCG", "raw"), table.outcome("nDCG, clicks alone", "raw")) == ("better", "worse")
@@ -52,7 +52,7 @@ def test_better_where_clickbait_is_most_of_what_is_played_although_clicks_are_lo
 
 def test_a_few_shuffled_lists_are_not_enough_whatever_the_others_say():
     findings = evaluate(only(lists=20_000, position=1.3, shuffled_share=0.015, **POOR_RANKER).frames, Settings())
-    assert findings.protocols["lists"].outcome("nDCG", "raw") == "better"
+    assert findings.tracks["lists"].outcome("nDCG", "raw") == "better"
     assert wording.headline(findings.verdict) == "Not enough evidence (randomized)"
     assert findings.verdict.lists_needed > findings.verdict.events
 
@@ -69,7 +69,7 @@ def test_with_nothing_shuffled_it_is_observational_and_plans_the_experiment():
 def test_a_ranker_that_knows_the_truth_wins_inside_shuffled_groups(shuffle):
     knobs = {"shuffle": shuffle, "shuffled_share": 1, "ranker_noise": (0,), "ranker_scores": True, "candidates": 10}
     findings = evaluate(only(lists=4000, position=0.5, watch_time=False, **knobs).frames, Settings())
-    assert findings.protocols["shuffled"].outcome("nDCG", "production") == "worse"
+    assert findings.tracks["shuffled"].outcome("nDCG", "production") == "worse"
     assert "Ahead of the debiased scores: production" in " ".join(wording.explanation(findings))
 
 
@@ -89,14 +89,14 @@ def test_a_log_shorter_than_the_join_window_is_still_tested():
     frames = {"impressions": lists.with_columns(timestamp=sped_up), "plays": plays.with_columns(timestamp=sped_up)}
     findings = evaluate(frames, Settings())
     assert findings.shortened_window_s == pytest.approx(30, abs=1)
-    assert findings.protocols["shuffled"].rivals["popularity"].margin < 0.02
+    assert findings.tracks["shuffled"].rivals["popularity"].margin < 0.02
     assert "join window was cut" in " ".join(wording.explanation(findings))
 
 
 def test_a_service_with_only_ratings():
     findings = evaluate(only(ratings=20_000, users=300, items=100, anchoring=0.4).frames, Settings())
-    table = findings.protocols["rating"]
-    assert (findings.verdict.protocol, findings.verdict.randomized) == ("rating", False)
+    table = findings.tracks["rating"]
+    assert (findings.verdict.track, findings.verdict.randomized) == ("rating", False)
     assert table.outcome("nDCG", "popularity") == table.outcome("squared error", "item mean") == "better"
     assert table.outcome("squared error", "without anchoring") == "better"
 
@@ -104,6 +104,6 @@ def test_a_service_with_only_ratings():
 def test_a_service_with_only_plays():
     plays = only(lists=15_000, users=200, items=200, duration=0.6).frames["plays"].drop("impression_id")
     findings = evaluate({"plays": plays}, Settings())
-    assert (findings.verdict.protocol, findings.verdict.randomized) == ("plays", False)
-    assert findings.protocols["plays"].outcome("nDCG", "popularity") == "better"
-    assert findings.protocols["satisfaction"].outcome("nDCG", "raw") == "better"
+    assert (findings.verdict.track, findings.verdict.randomized) == ("plays", False)
+    assert findings.tracks["plays"].outcome("nDCG", "popularity") == "better"
+    assert findings.tracks["satisfaction"].outcome("nDCG", "raw") == "better"
