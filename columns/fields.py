@@ -19,9 +19,9 @@ from msgspec.structs import astuple
 
 from unskew.columns.arrays import Floats
 from unskew.columns.keys import SEPARATOR
-from unskew.schemas.events import EVENTS, SUMMARY_FIELDS, Event, Summary
+from unskew.schemas.events import DEFAULTS, EVENTS, SUMMARY_FIELDS, Event, Summary
+from unskew.schemas.fields import SHAPES, Shape
 
-DEFAULTS = {"surface": "default", "action": "play"}
 ORIGINS = ("all", "similar")
 
 
@@ -101,20 +101,21 @@ def _unpack_summaries(packed: bytes) -> list[dict[str, Any]]:
     ]
 
 
-TEXT = _text(str)
-NAMES = _each(pl.String, lambda names: SEPARATOR.join(map(str, names)), _names_in)
-JSON = _text(lambda value: orjson.dumps(value).decode() if value else "", orjson.loads)
-CODECS = {
-    **dict.fromkeys(("categories", "tags", "flags"), NAMES),
-    **dict.fromkeys(("shuffled", "attributes"), JSON),
-    **dict.fromkeys(("first_slot", "seen_slots", "length"), _numbers(pl.Int16)),
-    **dict.fromkeys(("played_ms", "duration_ms"), _numbers(pl.Int64)),
-    "rating": _numbers(pl.Float64),
-    "item_ids": Codec(_lists_of_ids, partial(_chained, pl.String), _names_in),
-    "ranker_scores": _each(pl.Binary, lambda scores: array("f", scores).tobytes(), lambda b: np.frombuffer(b, "f4")),
-    "summaries": _each(pl.Binary, _pack_summaries, _unpack_summaries),
-    "summary": _each(pl.Binary, lambda one: _pack_summaries([one]), lambda packed: _unpack_summaries(packed)[0]),
+BY_SHAPE = {
+    Shape.TEXT: _text(str),
+    Shape.SLOT: _numbers(pl.Int16),
+    Shape.INTEGER: _numbers(pl.Int64),
+    Shape.MILLISECONDS: _numbers(pl.Int64),
+    Shape.NUMBER: _numbers(pl.Float64),
+    Shape.IDS: Codec(_lists_of_ids, partial(_chained, pl.String), _names_in),
+    Shape.NAMES: _each(pl.String, lambda names: SEPARATOR.join(map(str, names)), _names_in),
+    Shape.NUMBERS: _each(pl.Binary, lambda numbers: array("f", numbers).tobytes(), lambda b: np.frombuffer(b, "f4")),
+    Shape.SUMMARY: _each(pl.Binary, lambda one: _pack_summaries([one]), lambda packed: _unpack_summaries(packed)[0]),
+    Shape.SUMMARIES: _each(pl.Binary, _pack_summaries, _unpack_summaries),
+    Shape.NESTED: _text(lambda value: orjson.dumps(value).decode() if value else "", orjson.loads),
+    Shape.TIMESTAMP: _numbers(pl.Int64),
 }
+CODECS = {name: BY_SHAPE[shape] for name, shape in (SHAPES | {"length": Shape.SLOT}).items()}
 
 
 class Columns:
@@ -134,7 +135,7 @@ class Columns:
         if "item_ids" in fields:
             fields["length"] = list(map(len, fields["item_ids"]))
         for field, values in fields.items():
-            piece = CODECS.get(field, TEXT).piece
+            piece = CODECS[field].piece
             if field in self._pieces:
                 self._pieces[field].append(piece(values))
             elif values[0] is not None or values.count(None) < len(values):
@@ -146,7 +147,7 @@ class Columns:
         columns = {}
         for field in ("length", *self._fields):
             if field in self._pieces:
-                column = CODECS.get(field, TEXT).series(self._pieces[field])
+                column = CODECS[field].series(self._pieces[field])
                 columns[field] = column.fill_null(DEFAULTS[field]) if field in DEFAULTS else column
             elif field in DEFAULTS:
                 columns[field] = pl.repeat(DEFAULTS[field], self._height, eager=True)
@@ -156,5 +157,5 @@ class Columns:
 def payload_of(kind: str, row: dict[str, Any]) -> bytes:
     """The event behind a row, as JSON."""
     fields = (field for field in EVENTS[kind].__struct_fields__ if row.get(field) is not None)
-    event = {field: CODECS.get(field, TEXT).unpack(row[field]) for field in fields}
+    event = {field: CODECS[field].unpack(row[field]) for field in fields}
     return orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,7 +1,7 @@
 """A batch of joined events as arrays: what the estimators observe and correct, and what the model learns from."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import orjson
@@ -9,7 +9,7 @@ import polars as pl
 
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import SEPARATOR, keys_of
-from unskew.schemas.events import SUMMARY_FIELDS
+from unskew.schemas.events import FEEDBACK, SUMMARY_FIELDS
 
 
 class Events:
@@ -236,23 +236,20 @@ class Ratings(Measured):
         return self._floats("summary", logged, len(SUMMARY_FIELDS))
 
 
-@dataclass
 class TrainingBatch:
-    """One batch. A kind of which it has no event is None."""
+    """Some feedback of each kind. A kind of which it has no event is None."""
 
-    lists: Lists | None = None
-    plays: Plays | None = None
-    ratings: Ratings | None = None
-    edits: Events | None = None
+    def __init__(self, **by_kind: Events) -> None:
+        self.by_kind = by_kind
+        self.lists = cast(Lists | None, by_kind.get("impressions"))
+        self.plays = cast(Plays | None, by_kind.get("plays"))
+        self.ratings = cast(Ratings | None, by_kind.get("ratings"))
+        self.edits = by_kind.get("playlists")
 
     @classmethod
     def of(cls, frames: dict[str, pl.DataFrame]) -> "TrainingBatch":
-        return cls(
-            Lists(frames["impressions"]) if "impressions" in frames else None,
-            Plays(frames["plays"]) if "plays" in frames else None,
-            Ratings(frames["ratings"]) if "ratings" in frames else None,
-            Events(frames["playlists"]) if "playlists" in frames else None,
-        )
+        views: dict[str, type[Events]] = {"impressions": Lists, "plays": Plays, "ratings": Ratings}
+        return cls(**{kind: views.get(kind, Events)(frames[kind]) for kind in FEEDBACK if kind in frames})
 
     def all_events(self) -> list[Events]:
-        return [events for events in (self.lists, self.plays, self.ratings, self.edits) if events is not None]
+        return list(self.by_kind.values())

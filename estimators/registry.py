@@ -1,36 +1,31 @@
-"""Every estimator, in the order in which they correct and observe."""
+"""Every estimator, in the order in which they correct and observe.
+
+A bias is registered by its key under `[corrections]` or `[effects]`. The key `own_playlist` means the class
+`OwnPlaylist` of the module `own_playlist`, here or in `effects`.
+"""
+
+from importlib import import_module
 
 from unskew.columns.training_batch import TrainingBatch
-from unskew.estimators.anchoring import Anchoring
-from unskew.estimators.conformity import Conformity
-from unskew.estimators.duration import Duration
-from unskew.estimators.effects.contrast import Contrast
-from unskew.estimators.effects.declinism import Declinism
-from unskew.estimators.effects.halo import Halo
-from unskew.estimators.effects.homophily import Homophily
-from unskew.estimators.effects.summaries import Summaries
 from unskew.estimators.estimator import Estimator, Parameters
 from unskew.estimators.missing_plays import MissingPlays
-from unskew.estimators.own_playlist import OwnPlaylist
 from unskew.estimators.popularity import Popularity
-from unskew.estimators.position import Position
 from unskew.estimators.profiles import Profiles
-from unskew.estimators.self_selection import SelfSelection
 from unskew.schemas.settings import Settings
+from unskew.schemas.settings.corrections import Corrections
+from unskew.schemas.settings.effects import Effects
 from unskew.schemas.settings.section import Mode
 
+
+def _named(package: str, name: str) -> type[Estimator]:
+    estimator: type[Estimator] = getattr(import_module(f"{package}.{name}"), name.title().replace("_", ""))
+    return estimator
+
+
 ESTIMATORS: tuple[type[Estimator], ...] = (
-    Position,
-    SelfSelection,
-    Anchoring,
-    Conformity,
-    Duration,
-    OwnPlaylist,
-    Summaries,
-    Homophily,
-    Contrast,
-    Halo,
-    Declinism,
+    *(_named("unskew.estimators", name) for name in Corrections.__struct_fields__),
+    *(_named("unskew.estimators.effects", name) for name in Effects.__struct_fields__),
+    # These have no settings of their own, and are always on.
     Popularity,
     MissingPlays,
     Profiles,

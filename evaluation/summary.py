@@ -13,9 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from unskew.schemas.biases import Bias
+from unskew.schemas.events import FEEDBACK
 from unskew.serving.status.wording import counted, point
 
-EVENTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlist edits"}
+KINDS = {feedback.counted_as: feedback.in_words for feedback in FEEDBACK.values()}
 PLAYS = {
     "joined": "joined a list",
     "organic": "organic",
@@ -45,7 +46,7 @@ def counts_table(status: Mapping[str, Any]) -> Table:
     counts, table = status["counts"], Table.grid(padding=(0, 2))
     plays = PLAYS | STILL_OPEN if status["tables"].get("open_lists") else PLAYS
     lines = {
-        "Events": counted(counts, EVENTS) or "none",
+        "Events": counted(counts, KINDS) or "none",
         "Plays": counted(counts, plays),
         "Left out": counted(counts, LEFT_OUT),
         "Dead letters": counted(status["dead"], {cause: cause for cause in status["dead"]}),

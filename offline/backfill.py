@@ -20,13 +20,13 @@ from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from unskew.agents.correct.offsets import SEQUENCE
-from unskew.agents.route.identity import ID_FIELDS
 from unskew.agents.route.stage import route
 from unskew.columns.blocks import Block, Frames, pack
 from unskew.offline.formats.finding import event_files
 from unskew.offline.formats.reading import Report, quiet
 from unskew.offline.timeline import Timeline, time_of
 from unskew.schemas.errors import UnskewError
+from unskew.schemas.events import FEEDBACK
 from unskew.schemas.settings import Settings
 from unskew.streams.clients import blocking_consumer, blocking_producer, records_between
 from unskew.streams.topics import ensure_topics
@@ -52,9 +52,7 @@ def backfill(folder: Path, settings: Settings, cutover: int | None = None, repor
                 "repeat that command as it was, or rebuild the state"
             )
         overlap = min(OVERLAP, settings.memory.recent_events // 20)
-        before = {
-            kind: cutover or timeline.time_before(kind, overlap) for kind in ID_FIELDS if kind in timeline.heights
-        }
+        before = {kind: cutover or timeline.time_before(kind, overlap) for kind in FEEDBACK if kind in timeline.heights}
         producer = blocking_producer(settings)
         try:
             _earlier_attempt(settings)  # again, since reading took a while
@@ -132,7 +130,7 @@ def _earlier_attempt(settings: Settings) -> dict[str, Any] | None:
                 block = Block.unpack(record.value)
                 if block.kind == "cutover":
                     return dict(block.metadata)
-                if block.kind in ID_FIELDS:
+                if block.kind in FEEDBACK:
                     begun = True
                     break
     if begun:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.blocks import Frames
-from unskew.schemas.events import COUNTED_AS
+from unskew.schemas.events import FEEDBACK
 from unskew.schemas.settings import Settings
 
 Prediction = TypeVar("Prediction")
@@ -49,14 +49,14 @@ def prequential(
         nonlocal revealed, events
         while queue and (queue[0].reveals_until < complete_before or events > most_held):
             revealed = max(revealed, queue[0].reveals_until)
-            for kind in COUNTED_AS:
+            for kind in FEEDBACK:
                 for held in queue:
                     _predict_until(held, kind, queue[0].reveals_until, predict)
             events -= sum(map(len, queue[0].frames.values()))
             yield queue.popleft()
 
     for frames in batches:
-        timed = {kind: frames[kind] for kind in COUNTED_AS if kind in frames}
+        timed = {kind: frames[kind] for kind in FEEDBACK if kind in frames}
         ends = {kind: frame["timestamp"][-1] for kind, frame in timed.items()}
         reaches = [ends[kind] + window_ms * _reaches_ahead(kind, frame, early_plays) for kind, frame in timed.items()]
         next_row = {kind: _rows_until(frame, revealed) for kind, frame in timed.items()}

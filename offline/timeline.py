@@ -21,10 +21,11 @@ from unskew.columns.keys import keys_of
 from unskew.offline.formats.finding import EventFile
 from unskew.offline.formats.reading import Report, input_batches, quiet
 from unskew.offline.sorting import ORDER, RunWriter, merged
+from unskew.schemas.events import EVENTS, FEEDBACK
 from unskew.schemas.settings import Settings
 
 SLICE = 100_000
-UNTIMED = ("items", "erasures", "dead")
+UNTIMED = (*(kind for kind in EVENTS if kind not in FEEDBACK), "dead")
 ID_BITS = 21  # an event's order is its time, and then this much of its id
 PLACE = ("source", "offset")
 

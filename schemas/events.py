@@ -1,6 +1,9 @@
-"""The events that producers send. Unknown fields are ignored, and null means absent."""
+"""The events that producers send. Unknown fields are ignored, and null means absent.
 
-from typing import Annotated, Literal
+This is the one description of them. Columns, mappings, topics and JSON Schemas all follow from it.
+"""
+
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -46,6 +49,11 @@ class Summary(Event):
 SUMMARY_FIELDS = Summary.__struct_fields__
 
 
+# A list's optional arrays that have an entry for each item, and what one entry is called in a row for each slot.
+PER_ITEM = {"ranker_scores": "ranker_score", "summaries": "summary"}
+DEFAULTS = {"surface": "default", "action": "play"}
+
+
 class Impression(Event):
     """One list as shown."""
 
@@ -64,10 +72,9 @@ class Impression(Event):
     summaries: list[Summary | None] | None = None
 
     def __post_init__(self) -> None:
-        if self.ranker_scores is not None:
-            self._check_length("ranker_scores", len(self.ranker_scores))
-        if self.summaries is not None:
-            self._check_length("summaries", len(self.summaries))
+        for field in PER_ITEM:
+            if (values := getattr(self, field)) is not None:
+                self._check_length(field, len(values))
         if self.shuffled:
             self.shuffled = self._on_the_surface(self.shuffled)
 
@@ -146,14 +153,29 @@ class Erasure(Event):
     user_id: Id
 
 
+class Feedback(NamedTuple):
+    """A kind of event that has a time, a user and an item. It is counted once, taken in time order, and learnt from."""
+
+    event: type[Event]
+    counted_as: str  # in the status and the metrics
+    in_words: str
+    id_field: str = "event_id"
+    leads: bool = False  # it bears on the other kinds, so of events that come together it is taken first
+
+
+# A kind's name is that of its topic, its file and its table in a mapping.
+FEEDBACK = {
+    "impressions": Feedback(Impression, "lists", "lists", id_field="impression_id"),
+    "plays": Feedback(Play, "plays", "plays"),
+    "ratings": Feedback(Rating, "ratings", "ratings"),
+    "playlists": Feedback(PlaylistEdit, "playlists", "playlist edits", leads=True),
+}
+COUNTED_AS = {kind: feedback.counted_as for kind, feedback in FEEDBACK.items()}
+
+# Every kind, in the order in which events that come together are taken.
 EVENTS: dict[str, type[Event]] = {
     "items": Item,
     "erasures": Erasure,
-    "playlists": PlaylistEdit,
-    "impressions": Impression,
-    "plays": Play,
-    "ratings": Rating,
+    **{kind: feedback.event for kind, feedback in FEEDBACK.items() if feedback.leads},
+    **{kind: feedback.event for kind, feedback in FEEDBACK.items() if not feedback.leads},
 }
-
-
-COUNTED_AS = {"impressions": "lists", "plays": "plays", "ratings": "ratings", "playlists": "playlists"}

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from unskew.agents.route.identity import ID_FIELDS
 from unskew.agents.route.rejects import Reject, dead_letter
 from unskew.columns.fields import payload_of
 from unskew.columns.records import Records
+from unskew.schemas.events import FEEDBACK
 
 
 class DeadLetters:
@@ -24,7 +24,7 @@ class DeadLetters:
 
     def add_reused(self, kind: str, events: pl.DataFrame, sources: list[dict[str, Any]]) -> None:
         """Takes events whose ids were taken, and the source of each."""
-        field, letters = ID_FIELDS[kind], []
+        field, letters = FEEDBACK[kind].id_field, []
         for row, source in zip(events.iter_rows(named=True), sources, strict=True):
             reject = Reject(
                 "reused_id", f"{field} {row.get(field)!r} was already used for another user or other items", field

@@ -28,7 +28,7 @@ from unskew.estimators import catalogue
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.registry import apply_corrections
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.events import COUNTED_AS
+from unskew.schemas.events import COUNTED_AS, EVENTS, FEEDBACK
 from unskew.schemas.settings import Settings
 
 SETTLED = 50_000  # events of one kind, after which the estimates move slowly
@@ -62,7 +62,7 @@ class CorrectStage:
         self._deduplicator = Deduplicator(state, settings, self.counts, self._dead)
         self._history = UserHistory(state, settings)
         self._join = JoinStore(store, state, settings)
-        self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in ("plays", "ratings", "playlists")}
+        self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in FEEDBACK if kind != "impressions"}
         self._durations = state.table("durations", settings.memory.items, math.inf)
         self._for_learn: list[Block] = []
         self._reported: Counter[str] = Counter(self.counts)
@@ -106,11 +106,11 @@ class CorrectStage:
                 case kind if (events := self._offsets.unread(block)).height:
                     if kind in ("impressions", "plays"):
                         self._tracker.moved()
-                    if kind in COUNTED_AS:
+                    if kind in FEEDBACK:
                         feedback[kind].append(self._deduplicator.arrival(events, block.metadata))
                     else:
                         self._apply_at_once(kind, events)
-        for kind in COUNTED_AS:
+        for kind in FEEDBACK:
             if kind in feedback:
                 self._accept(kind, self._deduplicator.first_times(kind, feedback[kind], self._erasures.without_erased))
 
@@ -125,7 +125,7 @@ class CorrectStage:
             if self._join.due(watermarks):  # the other kinds keep in step with the lists
                 until = min(until, lists["timestamp"][-1] + (settings.join_window_s + settings.grace_s) * 1000)
         self._join.forget(watermarks)
-        for kind in ("playlists", "plays", "ratings"):
+        for kind in (kind for kind in EVENTS if kind in self._waiting):
             waiting = self._waiting[kind]
             if (events := waiting.pop(until, waiting.fit(most[kind], room))) is not None:
                 frames[kind] = self._erasures.without_erased(events)
@@ -200,11 +200,14 @@ class CorrectStage:
         if kind == "impressions":
             self.counts.update(lists=events.height, plays_missing=int(events["plays_missing"].sum()))
             return events
-        self.counts[kind] += events.height
+        self.counts[COUNTED_AS[kind]] += events.height
+        if kind == "plays":
+            return self._completed_plays(events)
+        if kind == "ratings":
+            return self._history.with_previous(events)
         if kind == "playlists":
             self._history.note_edits(events)
-            return events
-        return self._history.with_previous(events) if kind == "ratings" else self._completed_plays(events)
+        return events
 
     def _completed_plays(self, plays: pl.DataFrame) -> pl.DataFrame:
         late, named = plays["late"].to_numpy(), np.zeros(plays.height, bool)

@@ -8,8 +8,7 @@ import polars as pl
 
 from unskew.columns.arrays import Keys
 from unskew.columns.keys import keys_of, pair_keys
-
-ID_FIELDS = {"impressions": "impression_id", "plays": "event_id", "ratings": "event_id", "playlists": "event_id"}
+from unskew.schemas.events import FEEDBACK
 
 
 def identify(kind: str, events: pl.DataFrame) -> pl.DataFrame:
@@ -20,10 +19,10 @@ def identify(kind: str, events: pl.DataFrame) -> pl.DataFrame:
     if kind == "items":
         return events.with_columns(delisted=False)
     user = keys_of(events["user_id"])
-    if kind not in ID_FIELDS:
+    if kind not in FEEDBACK:
         return events.with_columns(user=user)
     items = _checksums(events["item_ids"]) if kind == "impressions" else keys_of(events["item_id"])
-    own_ids = events.get_column(ID_FIELDS[kind], default=None)
+    own_ids = events.get_column(FEEDBACK[kind].id_field, default=None)
     ids = np.zeros(events.height, np.uint64) if own_ids is None else keys_of(own_ids)
     if not ids.all():
         ids = np.where(ids, ids, sum(map(_field_keys, events.get_columns()), np.zeros_like(ids)))

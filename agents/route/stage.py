@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.route.decoding import decode
-from unskew.agents.route.identity import ID_FIELDS
 from unskew.agents.route.mapping.adapting import adapt
 from unskew.agents.route.mapping.records import as_json
 from unskew.agents.route.rejects import Reject, dead_letter
@@ -19,7 +18,7 @@ from unskew.columns.arrays import Ints, Keys
 from unskew.columns.binary_array import Binaries, BinaryArray
 from unskew.columns.blocks import Block, Frames, stack
 from unskew.columns.keys import SEPARATOR, share_of
-from unskew.schemas.events import EVENTS, MAX_ID_LENGTH
+from unskew.schemas.events import EVENTS, FEEDBACK, MAX_ID_LENGTH
 from unskew.schemas.settings import Settings
 
 NO_KEYS = np.zeros(0, np.uint64)
@@ -109,9 +108,9 @@ def _claims(kind: str, events: pl.DataFrame, owners: Ints) -> tuple[Keys, Ints]:
 
     The other partitions are told of them, or none could see an id that is reused for another user.
     """
-    if ID_FIELDS.get(kind) not in events.columns:
+    if kind not in FEEDBACK or FEEDBACK[kind].id_field not in events.columns:
         return NO_KEYS, owners[:0]
-    named = events.select("id", "timestamp", owner=owners).filter(events[ID_FIELDS[kind]].is_not_null())
+    named = events.select("id", "timestamp", owner=owners).filter(events[FEEDBACK[kind].id_field].is_not_null())
     if named["id"].n_unique() < named.height:
         named = named.sort("timestamp", maintain_order=True).unique("id", keep="first", maintain_order=True)
     return named["id"].to_numpy(), named["owner"].to_numpy()

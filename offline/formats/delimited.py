@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.route.mapping.records import FAULT
-from unskew.agents.route.mapping.values import NUMBERS
 from unskew.columns.arrays import Ints
 from unskew.offline.formats.headers import Header
+from unskew.schemas.fields import ID_FIELDS, NUMERIC_FIELDS, Shape, fields_shaped
 from unskew.schemas.settings.mapping import Source
 
 ROWS = 20_000
@@ -19,7 +19,6 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # lines
 STAND_IN = "\x1f"  # for a separator of several characters, which the csv module cannot take
 NO_VALUE = ("", "NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>")
-IDS = ("impression_id", "user_id", "item_id", "item_ids", "event_id", "playlist_id", "playlist_owner_id")
 ROUNDED = r"^\d([.,]\d{1,10})?E\+\d\d$"
 DAY_NUMBER = r"^([34]\d{4}([.,]\d+)?|20\d\d[01]\d[0-3]\d)$"  # days since 1900, or 20260301
 GROUPED = r"^\d{1,3}(\.\d{3})*$"
@@ -98,13 +97,16 @@ def _table(rows: list[list[str]], names: list[str], titles: list[str]) -> pl.Dat
 
 def _understood(table: pl.DataFrame, header: Header, separator: str, numbers: Ints) -> pl.DataFrame:
     """Nulls for what stands for no value. With semicolons between the cells, a comma in a number is a decimal one."""
-    countries, numeric = header.feeding("country", "user_country"), header.feeding(*NUMBERS, "timestamp", "summary")
+    countries, numeric = (
+        header.feeding("country", "user_country"),
+        header.feeding(*NUMERIC_FIELDS, *fields_shaped(Shape.TIMESTAMP, Shape.SUMMARY)),
+    )
     columns = []
     for column in table:
         column = column.str.strip_chars()
         column = column.set(column.is_in(NO_VALUE if column.name in countries else (*NO_VALUE, "NA")), None)
         _refuse_doubtful(column, header, numbers)
-        if column.name in header.feeding(*IDS) and column.str.ends_with(".0").any():
+        if column.name in header.feeding(*ID_FIELDS) and column.str.ends_with(".0").any():
             column = column.str.replace(r"^(\d+)\.0$", "${1}")  # as pandas writes whole numbers beside a gap
         if separator == ";" and column.name in numeric:
             column = column.str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
@@ -119,12 +121,12 @@ def _refuse_doubtful(column: pl.Series, header: Header, numbers: Ints) -> None:
         for at in where.arg_true().head(1):
             raise ValueError(f"{column.name} is {column[at]} on line {numbers[at]}: {why}")
 
-    if column.name in header.feeding(*IDS, "timestamp"):
+    if column.name in header.feeding(*ID_FIELDS, "timestamp"):
         refuse(column.str.contains(ROUNDED), "a spreadsheet has rounded it. Export it again, with that column as text")
     if column.name in header.converted:
         return
     if column.name in header.feeding("timestamp") and (days := column.str.contains(DAY_NUMBER)).all():
         refuse(days, "that looks like a date as a number. Export ISO 8601, or give the mapping a `format` or a `unit`")
-    if column.name in header.feeding("played_ms", "duration_ms") and column.str.contains(GROUPED).all():
+    if column.name in header.feeding(*fields_shaped(Shape.MILLISECONDS)) and column.str.contains(GROUPED).all():
         why = 'the point may separate thousands. Export whole numbers, or give the mapping unit = "ms" or "s"'
         refuse(column.str.contains(".", literal=True), why)

@@ -12,8 +12,9 @@ import polars as pl
 import polars.selectors as cs
 
 from unskew.columns.arrays import Ints
-from unskew.offline.formats.delimited import IDS, ROWS
+from unskew.offline.formats.delimited import ROWS
 from unskew.offline.formats.headers import Header
+from unskew.schemas.fields import ID_FIELDS
 
 READ_ROWS = 25 * ROWS
 
@@ -38,7 +39,7 @@ def parquet_tables(stream: BufferedIOBase, path: Path, header: Header) -> Iterat
 
 def _as_json_types(table: pl.DataFrame, header: Header) -> pl.DataFrame:
     """A time with no zone becomes ISO 8601, for `zone` to place. Ids that pandas has made floats become whole again."""
-    ids = cs.by_name(header.feeding(*IDS), require_all=False) & cs.float()
+    ids = cs.by_name(header.feeding(*ID_FIELDS), require_all=False) & cs.float()
     table = table.with_columns(
         cs.datetime(time_zone="*").dt.epoch("ms"),
         (cs.datetime(time_zone=None) | cs.date()).dt.to_string("iso:strict"),

@@ -10,8 +10,9 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from unskew.schemas.events import EVENTS, SUMMARY_FIELDS
+from unskew.schemas.fields import SHAPES, SLOT_FIELDS, Shape
 from unskew.schemas.settings import Settings
-from unskew.schemas.settings.mapping import SLOT_FIELDS, TABLES, EventMapping, Field, Source
+from unskew.schemas.settings.mapping import TABLES, EventMapping, Field, Source
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
@@ -69,7 +70,7 @@ def _required(kind: str) -> frozenset[str]:
 
 
 def _complete(name: str, said: str | Field | None) -> Field:
-    if name == "summary" and not isinstance(said, Field):
+    if SHAPES.get(name) == Shape.SUMMARY and not isinstance(said, Field):
         return Field(fields={part: f"{said or name}.{part}" for part in SUMMARY_FIELDS})
     field = said if isinstance(said, Field) else Field(paths=said)
     return field if field.value is not None or paths_of(field) else replace(field, paths=name)

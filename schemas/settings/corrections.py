@@ -1,4 +1,4 @@
-"""The biases that are taken out of the labels."""
+"""The biases that are taken out of the labels. Each key of `Corrections` registers the estimator of that name."""
 
 from typing import Annotated, Literal
 

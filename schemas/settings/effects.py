@@ -1,4 +1,4 @@
-"""The effects that are measured and never applied."""
+"""The effects that are measured and never applied. Each key of `Effects` registers the estimator of that name."""
 
 from unskew.schemas.settings.section import Estimation, Positive, Section
 

@@ -6,20 +6,15 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.settings.section import Section
+from unskew.schemas.events import EVENTS
+from unskew.schemas.settings.section import Section, optional_keys
 
 TopicName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
 
-class Topics(Section, frozen=True):
+class Topics(optional_keys("Inputs", dict.fromkeys(EVENTS, TopicName)), frozen=True):  # type: ignore[call-arg, misc]
     """The public topics. One that is not named here is called `<name>.<its key>`, with a hyphen in `dead-letters`."""
 
-    impressions: TopicName | None = None
-    plays: TopicName | None = None
-    ratings: TopicName | None = None
-    playlists: TopicName | None = None
-    erasures: TopicName | None = None
-    items: TopicName | None = None
     labels: TopicName | None = None
     scores: TopicName | None = None
     biases: TopicName | None = None

@@ -7,19 +7,15 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from unskew.schemas.events import EVENTS
+from unskew.schemas.fields import SLOT_ROW_FIELDS
 from unskew.schemas.settings.kafka import TopicName
-from unskew.schemas.settings.section import Section
+from unskew.schemas.settings.section import Section, optional_keys
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 Scalar = str | int | float | bool
 MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3, "min": 6e4, "h": 3.6e6}
 
-# With one row for each slot, these take the place of a list's arrays, and a row that was clicked is a play as well.
-SLOT_FIELDS = {"item_id": "item_ids", "slot": "first_slot", "ranker_score": "ranker_scores", "summary": "summaries"}
-LIST_FIELDS = ("impression_id", "timestamp", "user_id", "surface", "shuffled", "ranker", "context", "user_country")
-CLICK_FIELDS = ("click", "played_ms", "duration_ms")
-FIELDS = {kind: event.__struct_fields__ for kind, event in EVENTS.items()}
-FIELDS["slots"] = (*LIST_FIELDS, *SLOT_FIELDS, *CLICK_FIELDS)
+FIELDS = {kind: event.__struct_fields__ for kind, event in EVENTS.items()} | {"slots": SLOT_ROW_FIELDS}
 
 
 class Field(Section, frozen=True):
@@ -59,16 +55,12 @@ class EventMapping(Section, frozen=True):
     unless: dict[str, Scalar | list[Scalar]] = {}
 
 
-def _optional(name: str, types: dict[str, Any], base: type[Section]) -> Any:
-    return msgspec.defstruct(name, [(key, kind | None, None) for key, kind in types.items()], bases=(base,))
-
-
 TABLES = {
-    kind: _optional(kind.title(), dict.fromkeys(names, str | Field), EventMapping) for kind, names in FIELDS.items()
+    kind: optional_keys(kind.title(), dict.fromkeys(names, str | Field), EventMapping) for kind, names in FIELDS.items()
 }
 
 
-class Source(_optional("Tables", TABLES, Section), frozen=True):  # type: ignore[call-arg, misc]
+class Source(optional_keys("Tables", TABLES), frozen=True):  # type: ignore[call-arg, misc]
     """One stream of records, in files or in a topic, with a table for each kind of event in it."""
 
     files: Text | None = None

@@ -1,6 +1,6 @@
 """What every section of the settings shares."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -20,3 +20,8 @@ class Estimation(Section, frozen=True):
 
     mode: Mode = "auto"
     half_life_days: Positive = 14
+
+
+def optional_keys(name: str, types: dict[str, Any], base: type[Section] = Section) -> Any:
+    """A section whose keys follow from the events, and may each be left out."""
+    return msgspec.defstruct(name, [(key, kind | None, None) for key, kind in types.items()], bases=(base,))

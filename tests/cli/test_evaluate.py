@@ -58,6 +58,7 @@ def test_order_and_format_do_not_matter(frames, folder):
     first, second = (json.loads(run(source, "--json", "--out", folder).stdout) for source in (folder, other))
     assert first["counts"]["lists"] == 3000
     assert first["verdict"] == second["verdict"]
+    assert first["verdict"]["track"] in first["tracks"]
 
 
 def test_one_event_is_not_enough_and_malformed_ones_are_counted(tmp_path):

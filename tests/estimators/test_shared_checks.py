@@ -1,4 +1,8 @@
-"""What every registered estimator must satisfy. A new one needs only a line in PLANTED, or in NO_DIAL."""
+"""What every registered estimator must satisfy.
+
+A new bias is planted with the simulator's dial of the same name, at 0.3. If its estimate is not then 0.3, give it a
+line in PLANTED.
+"""
 
 import functools
 import itertools
@@ -31,11 +35,10 @@ class Planted(NamedTuple):
 
 STEPS = np.array([np.log(71 / 21), 0.6, 0.6, 0.7, 1])
 WEIGHTS = (0.4, 0.8, -0.3, -0.2, 0.3)
-PLANTED = {
+BIASES = (*Settings().corrections.__struct_fields__, *Settings().effects.__struct_fields__)
+PLANTED = {name: Planted(f"{name}/all", {name: 0.3}, 0.3) for name in BIASES} | {
     "position": Planted("position/default", {"position": 1}, 1 / np.arange(1, 7), absent=1, tolerance=0.07),
     "self_selection": Planted("self_selection/all", {"self_selection": 1}, None),
-    "anchoring": Planted("anchoring/all", {"anchoring": 0.3}, 0.3),
-    "conformity": Planted("conformity/all", {"conformity": 0.3}, 0.3),
     "duration": Planted("duration/all", {"duration": 1}, 1),
     "own_playlist": Planted("own_playlist/all", {"own_playlist": 0.4}, 0.15),
     "summaries": Planted("summaries/all", {"summary_weights": WEIGHTS}, WEIGHTS / STEPS, tolerance=0.2),

@@ -8,11 +8,12 @@ from unskew.agents.route.slot_rows import SLOT_ROW, in_full
 from unskew.columns.blocks import stack
 from unskew.columns.keys import SEPARATOR, keys_of, pair_keys
 from unskew.columns.state import State
-from unskew.schemas.events import SUMMARY_FIELDS
+from unskew.schemas.events import PER_ITEM, SUMMARY_FIELDS
+from unskew.schemas.fields import SHAPES, Shape
 from unskew.schemas.settings import Settings
 
 LIST = ("timestamp", "user", "impression_id")
-WIDTHS = {"ranker_scores": 1, "summaries": len(SUMMARY_FIELDS)}
+WIDTHS = {name: len(SUMMARY_FIELDS) if SHAPES[name] == Shape.SUMMARIES else 1 for name in PER_ITEM}  # numbers an item
 
 
 def timed_by_list(lists: pl.DataFrame, state: State, settings: Settings) -> pl.DataFrame:

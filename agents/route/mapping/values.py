@@ -7,13 +7,14 @@ import polars as pl
 
 from unskew.agents.route.mapping.records import SourceRecords, encode
 from unskew.schemas.errors import UnskewError
+from unskew.schemas.events import PER_ITEM
+from unskew.schemas.fields import NUMERIC_FIELDS, SHAPES, Shape
 from unskew.schemas.mapping.rules import PLACEHOLDER, paths_of
 from unskew.schemas.settings.mapping import MILLISECONDS, Field
 
-WHOLE = ("first_slot", "seen_slots")
-NUMBERS = (*WHOLE, "rating", "played_ms", "duration_ms")
-ARRAYS = ("item_ids", "categories", "tags", "flags", "ranker_scores")
-NESTED = ("shuffled", "summaries", "summary", "attributes")
+WHOLE = (Shape.SLOT, Shape.INTEGER, Shape.TIMESTAMP)
+ARRAYS = (Shape.IDS, Shape.NAMES, Shape.NUMBERS)
+OBJECTS = (Shape.NESTED, Shape.SUMMARY, Shape.SUMMARIES)
 VALUE = pl.first()
 
 
@@ -28,15 +29,14 @@ def values_of(name: str, field: Field, records: SourceRecords, is_slot: bool = F
             values = _apply(values, _dated(field))
         except pl.exceptions.PolarsError as error:
             raise UnskewError(f"the mapping's format {field.format!r} for {name} cannot be used: {error}") from error
-    if is_slot and name in ("item_ids", "ranker_scores", "summaries"):
-        return "[" + (_numbers(values) if name == "ranker_scores" else values) + "]"
-    if name in (*NUMBERS, "timestamp") or field.unit or field.add:
-        return _numbers(
-            values, name in (*WHOLE, "timestamp"), MILLISECONDS[field.unit or "ms"], field.add + _shift(field)
-        )
-    if name in ARRAYS:
-        return _arrays(values, field.split, name)
-    if name in NESTED:
+    shape = SHAPES.get(name)  # a slot row's `click` is no field of an event
+    if is_slot and name in ("item_ids", *PER_ITEM):
+        return "[" + (_numbers(values) if shape == Shape.NUMBERS else values) + "]"
+    if name in (*NUMERIC_FIELDS, "timestamp") or field.unit or field.add:
+        return _numbers(values, shape in WHOLE, MILLISECONDS[field.unit or "ms"], field.add + _shift(field))
+    if shape in ARRAYS:
+        return _arrays(values, field.split, shape)
+    if shape in OBJECTS:
         values = _unpacked(values)
     return _renumbered(values) if name == "shuffled" and _shift(field) else values
 
@@ -122,7 +122,7 @@ def _numbers(values: pl.Series, whole: bool = False, factor: float = 1, shift: f
     return _apply(numbers, pl.when(VALUE.is_finite()).then(written).otherwise(values))
 
 
-def _arrays(values: pl.Series, split: str | None, name: str) -> pl.Series:
+def _arrays(values: pl.Series, split: str | None, shape: Shape) -> pl.Series:
     """Text is an array as JSON or Python writes it, or its entries with a separator between them."""
     if values.str.starts_with('"').any():
         values = values if split else _unpacked(values)
@@ -130,10 +130,10 @@ def _arrays(values: pl.Series, split: str | None, name: str) -> pl.Series:
         entries = "[" + VALUE.str.replace_all(rf"( *{separator} *)+", '","') + "]"
         entries = entries.str.replace(r'^\["",', "[").str.replace(r',""\]$', "]")
         # Ids with only spaces between them, or brackets that could not be read, would pass for one long id.
-        doubtful = r'^"[\[{(]|^[^|;,]* [^|;,]*$' if name == "item_ids" else r'^"\['
+        doubtful = r'^"[\[{(]|^[^|;,]* [^|;,]*$' if shape == Shape.IDS else r'^"\['
         clear = VALUE.str.starts_with('"') & (True if split else ~VALUE.str.contains(doubtful))
         values = _apply(values, pl.when(clear).then(entries).otherwise(VALUE))
-    if name == "ranker_scores":
+    if shape == Shape.NUMBERS:
         unquoted = VALUE.str.replace_all(r'"(-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?)"', "$1")
         return _apply(values, pl.when(~VALUE.str.contains(r"^\[(null,?)+\]$")).then(unquoted))
     return _apply(values, pl.when(VALUE.str.contains(r"^-?\d")).then("[" + VALUE + "]").otherwise(VALUE))

@@ -1,6 +1,6 @@
 import pytest
-from aiokafka.track.produce import ProduceRequest_v7
-from aiokafka.track.struct import Struct
+from aiokafka.protocol.produce import ProduceRequest_v7
+from aiokafka.protocol.struct import Struct
 from kafka.record import MemoryRecords
 
 from unskew.columns.binary_array import BinaryArray
