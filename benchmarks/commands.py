@@ -8,7 +8,6 @@ each list, and `dead-letters` one letter. Each command has one untimed run first
 
 import argparse
 import json
-import os
 import random
 import statistics
 import subprocess
@@ -21,6 +20,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "docker"))
+from harness.processes import timed
 from local_kafka import Broker, free_ports
 
 UNSKEW = Path(sys.executable).with_name("unskew")
@@ -41,12 +41,12 @@ class Service:
 
     @cached_property
     def logs(self):
-        timed("simulate", *self.options, "--out", self.folder / "logs")
+        run_command("simulate", *self.options, "--out", self.folder / "logs")
         return self.folder / "logs"
 
     @cached_property
     def out(self):
-        timed("replay", self.logs, "--out", self.folder / "out")
+        run_command("replay", self.logs, "--out", self.folder / "out")
         return self.folder / "out"
 
     @cached_property
@@ -70,7 +70,7 @@ class Service:
         malformed.parent.mkdir()
         malformed.write_text("".join(f'{{"user_id": "u{n}"}}\n' for n in range(self.lists)))
         for logs in (malformed, self.logs):
-            timed("send", logs, config)
+            run_command("send", logs, config)
         with subprocess.Popen(
             [UNSKEW, "worker", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as worker:
@@ -100,18 +100,9 @@ COMMANDS = {
 }
 
 
-def timed(command, *arguments):
-    """Wall seconds, CPU seconds and peak MiB. `serve` is timed until it listens."""
-    started, output = time.monotonic(), subprocess.PIPE if command == "serve" else subprocess.DEVNULL
-    process = subprocess.Popen([UNSKEW, command, *arguments], stdout=output)
-    if process.stdout and process.stdout.readline():
-        listening = time.monotonic()
-        process.terminate()
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != (command == "status"):  # which says with 1 that no worker is running
-        raise SystemExit(f"unskew {command} ended with the status {os.waitstatus_to_exitcode(status)}")
-    ended = listening if process.stdout else time.monotonic()
-    return ended - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+def run_command(command, *arguments):
+    """`status` says with 1 that no worker is running."""
+    return timed([UNSKEW, command, *arguments], status=int(command == "status"), until_it_prints=command == "serve")
 
 
 def _counts(config):
@@ -133,9 +124,9 @@ def main():
         services = [Service(Path(tempfile.mkdtemp(dir=scratch)), lists, broker) for lists in options.lists]
         print(f"{'':14}{'lists':>10}{'wall s':>9}{'CPU s':>9}{'peak MiB':>10}")
         for name in options.commands or COMMANDS:
-            timed(*COMMANDS[name](services[0]))
+            run_command(*COMMANDS[name](services[0]))
             for service in services:
-                runs = [timed(*COMMANDS[name](service)) for _ in range(options.runs)]
+                runs = [run_command(*COMMANDS[name](service)) for _ in range(options.runs)]
                 wall, cpu, peak = map(statistics.median, zip(*runs, strict=True))
                 print(f"{name:14}{service.lists:10,}{wall:9.2f}{cpu:9.2f}{peak:10.0f}", flush=True)
 

@@ -7,17 +7,16 @@ label for each list and play, and the clicks in those labels must be the ones th
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import deque
 from heapq import merge
 from pathlib import Path
 
 import orjson
+from harness.processes import timed
 
 WINDOW_MS, SLOTS, USERS, ITEMS, DURATION_MS = 1_800_000, 10, 100_000, 20_000, 200_000
 
@@ -80,17 +79,13 @@ def plain_loop(folder, out):
             close(queue.popleft())
 
 
-def timed(command, out, clicks):
-    """Wall seconds, CPU seconds, and the peak memory of the largest process in MB."""
-    started = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    wall = time.monotonic() - started
+def checked_run(command, out, clicks):
+    cost = timed(command)
     with (out / "labels.jsonl").open("rb") as labels:
         found = sum(sum(label["raw"]) for label in map(orjson.loads, labels) if label["kind"] == "impression")
-    if status or found != clicks:
-        raise SystemExit(f"{command} ended with status {status} and {found} clicks, expected {clicks}")
-    return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    if found != clicks:
+        raise SystemExit(f"{command} labelled {found} clicks, expected {clicks}")
+    return cost
 
 
 def main():
@@ -118,10 +113,10 @@ def main():
             f"unskew replay, {options.lists:,} lists": ([*unskew, large, "--out", out], out, many),
         }
         for run in runs.values():
-            timed(*run)  # compiles the loops
+            checked_run(*run)  # compiles the loops
         if not options.alone:
             runs[f"plain loop, {options.lists:,} lists"] = [*this, "--plain", large, out], out, many
-        rounds = [[timed(*run) for run in runs.values()] for _ in range(options.rounds)]
+        rounds = [[checked_run(*run) for run in runs.values()] for _ in range(options.rounds)]
     medians = [list(map(statistics.median, zip(*figures, strict=True))) for figures in zip(*rounds, strict=True)]
     for name, (wall, cpu, peak) in zip(runs, medians, strict=True):
         print(f"{name:<36}{wall:8.2f} s {cpu:8.2f} CPU s {peak:6.0f} MB")
