@@ -10,6 +10,7 @@ import jsonschema
 import orjson
 import pytest
 from cluster import Service
+from edited import run_edited
 
 from unskew.evaluation.simulator import Scenario, simulate
 from unskew.offline.replay import replay
@@ -64,6 +65,29 @@ def test_links_lead_somewhere_and_example_settings_load(page, tmp_path):
     for example in blocks(page, "toml"):
         (tmp_path / "unskew.toml").write_text(example)
         load_settings(tmp_path / "unskew.toml", {"UNSKEW_SECURITY_PASSWORD": "x"} if "username" in example else {})
+
+
+def test_the_worked_example_adds_a_bias(tmp_path):
+    page, edits = ROOT / "docs/architecture.md", []
+    for block in blocks(page, "python"):
+        path, code = block.removeprefix("# ").split("\n", 1)
+        edits.append((path, "", code))
+    for block in blocks(page, "diff"):
+        path, *lines = block.removeprefix("# ").splitlines(keepends=True)
+        old = "".join(line[1:] for line in lines if not line.startswith("+"))
+        edits.append((path.strip(), old, "".join(line[1:] for line in lines)))
+    program = """
+from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.replay import Settings, trainer_after
+
+for night in 0, 0.3:
+    logs = simulate(Scenario.unbiased(lists=0, playlist_plays=0, ratings=30_000, night=night))
+    (bias,) = (bias for bias in trainer_after(logs.frames, Settings()).biases if bias.bias == "night")
+    print((bias.applied, bias.estimate))
+"""
+    absent, planted = map(ast.literal_eval, run_edited(edits, program, tmp_path).splitlines())
+    assert absent == (False, pytest.approx(0, abs=0.06))
+    assert planted == (True, pytest.approx(0.3, abs=0.06))
 
 
 def test_the_readmes_producer_and_ranker_work(broker, tmp_path):

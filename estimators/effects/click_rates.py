@@ -13,7 +13,6 @@ MOST_CLICKS = 4096  # past this an item's counts are halved, so that they follow
 
 class ClickRates:
     def __init__(self, state: State, items: KeyedTable, owner: str) -> None:
-        self._items, self._owner = items, owner
         self._totals = state.array(f"{owner}.totals", (2,))
         self._clicks, self._exposure = items.column(f"{owner}.clicks"), items.column(f"{owner}.exposure")
 
