@@ -1,4 +1,4 @@
-"""What the drivers of `correct` and `learn` share: one partition, its table, and the stage that is loaded from it."""
+"""What the tasks of `correct` and `learn` share: one partition, its table, and the stage that is loaded from it."""
 
 import time
 from typing import ClassVar, Generic, Protocol, TypeVar

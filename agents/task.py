@@ -1,4 +1,4 @@
-"""What the three stages' drivers share."""
+"""What the three tasks share."""
 
 import asyncio
 import time

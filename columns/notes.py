@@ -21,12 +21,16 @@ class Notes:
 
     def __getitem__(self, note: Note[T]) -> T:
         """It starts as a copy of the default, and may be changed in place."""
-        if note.name not in self.values:
+        if note.name not in self.values and note.default is not None:
             self.values[note.name] = copy.deepcopy(note.default)
-        return cast(T, self.values[note.name])
+        return cast(T, self.values.get(note.name))
 
     def __setitem__(self, note: Note[T], value: T) -> None:
-        self.values[note.name] = value
+        """None is stored as no note."""
+        if value is None:
+            self.values.pop(note.name, None)
+        else:
+            self.values[note.name] = value
 
     def setdefault(self, note: Note[T], value: T) -> T:
         """The value that it was first given."""

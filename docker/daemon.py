@@ -60,5 +60,5 @@ class Daemon:
         for request in signal.SIGTERM, signal.SIGKILL:
             if self.is_running():
                 with suppress(ProcessLookupError):
-                    os.kill(self.metadatad("pid"), request)
+                    os.kill(self.noted("pid"), request)
                 wait_until(lambda: not self.is_running(), STOP_TIMEOUT_S)

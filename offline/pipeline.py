@@ -23,9 +23,9 @@ NEVER = 1e15
 class Pipeline:
     """`correct` has one partition. Each stage's clock ticks once a batch, so nothing expires but by size."""
 
-    def __init__(self, settings: Settings, tables: tuple[Store, Store] | None = None) -> None:
+    def __init__(self, settings: Settings, stores: tuple[Store, Store] | None = None) -> None:
         self.settings = msgspec.structs.replace(settings, partitions=1)
-        correct, learn = tables or (MemoryStore(), MemoryStore())
+        correct, learn = stores or (MemoryStore(), MemoryStore())
         self.correct = CorrectStage(correct, self.settings)
         self.learn = LearnStage(learn, self.settings)
         self.trainer = self.learn.trainer

@@ -1,4 +1,4 @@
-"""RunWriter the stages on files, with no broker. The same events give the same output, to the byte."""
+"""Runs the stages on files, with no broker. The same events give the same output, to the byte."""
 
 import contextlib
 import tempfile
@@ -118,7 +118,7 @@ def _run(timeline: Timeline, work: Workspace, settings: Settings, report: Report
         yield from closing()
 
     while True:
-        pipeline = Pipeline(settings, work.tables)
+        pipeline = Pipeline(settings, work.stores)
         _feed(pipeline, chain(() if work.mark else opening(timeline), stretch()), *work.files.values())
         if finished:
             return pipeline

@@ -74,12 +74,11 @@ class PieceRun(Run):
         super().__init__(piece.first, piece.last, piece.height, piece.size)
         self.kind, self._path, self._start = piece.kind, folder / piece.file, piece.start
 
-    def rest(self) -> pl.DataFrame:
-        if self.frame is None:
-            with self._path.open("rb") as file:
-                file.seek(self._start)
-                self.frame = Block.unpack(file.read(self.size)).frame
-        return super().rest()
+    def load(self) -> pl.DataFrame:
+        with self._path.open("rb") as file:
+            file.seek(self._start)
+            self.frame = Block.unpack(file.read(self.size)).frame
+        return self.frame
 
 
 def merged(folder: Path, pieces: list[Piece], size: int, after: int = -1) -> Iterator[tuple[int, Frames]]:
@@ -88,7 +87,7 @@ def merged(folder: Path, pieces: list[Piece], size: int, after: int = -1) -> Ite
     Where the slices end depends on the rows alone, and not on how they were dealt into runs.
     """
     runs = [PieceRun(folder, piece) for piece in sorted(pieces) if piece.last > after]
-    take_earliest(runs, ORDER, after, ALL_ROWS, ALL_ROWS)
+    take_earliest(runs, ORDER, after, ALL_ROWS, ALL_ROWS)  # an earlier attempt has had these
     while runs := [run for run in runs if run.left]:
         by_kind = defaultdict(list)
         for run, frame in take_earliest(runs, ORDER, math.inf, size, ALL_ROWS):

@@ -26,26 +26,26 @@ STAGES = (b"correct/", b"learn/")
 MARK = b"mark"
 
 
-class Stage:
+class PrefixedStore:
     """One stage's keys in the store that both share, so that a checkpoint is one write."""
 
-    def __init__(self, table: rocks.RocksStore, prefix: bytes) -> None:
-        self._table, self._prefix = table, prefix
+    def __init__(self, store: rocks.RocksStore, prefix: bytes) -> None:
+        self._store, self._prefix = store, prefix
 
     def get(self, key: bytes) -> bytes | None:
-        return self._table.get(self._prefix + key)
+        return self._store.get(self._prefix + key)
 
     def keys(self, prefix: bytes) -> Iterator[bytes]:
-        return (key.removeprefix(self._prefix) for key in self._table.keys(self._prefix + prefix))
+        return (key.removeprefix(self._prefix) for key in self._store.keys(self._prefix + prefix))
 
 
 class Workspace:
     """`mark` is what the caller stored with the last checkpoint, and empty before the first."""
 
     def __init__(self, folder: Path, db: rocksdict.Rdict) -> None:
-        self.folder, self._table = folder, rocks.RocksStore(db)
-        self.tables = Stage(self._table, STAGES[0]), Stage(self._table, STAGES[1])
-        saved = orjson.loads(self._table.get(MARK) or b'{"mark": {}, "sizes": {}}')
+        self.folder, self._store = folder, rocks.RocksStore(db)
+        self.stores = PrefixedStore(self._store, STAGES[0]), PrefixedStore(self._store, STAGES[1])
+        saved = orjson.loads(self._store.get(MARK) or b'{"mark": {}, "sizes": {}}')
         self.mark: dict[str, Any] = saved["mark"]
         self.files = {name: (folder / name).open("ab") for name in STREAMED}
         for name, file in self.files.items():
@@ -61,7 +61,7 @@ class Workspace:
             for key, value in own.items()
         }
         sizes = {name: file.tell() for name, file in self.files.items()}
-        self._table.write(changes | {MARK: orjson.dumps({"mark": mark, "sizes": sizes})})
+        self._store.write(changes | {MARK: orjson.dumps({"mark": mark, "sizes": sizes})})
         self.mark = mark
 
 

@@ -66,7 +66,7 @@ class CorrectStage:
         self._durations = state.table("durations", settings.memory.items, math.inf)
         self._for_learn: list[Block] = []
         self._reported: Counter[str] = Counter(self.counts)
-        self.learned: LearnedCounts = {}  # for a driver to keep up to date, if `learn` runs apart
+        self.learned: LearnedCounts = {}  # for the task to keep up to date, if `learn` runs apart
 
     @property
     def sent(self) -> int:

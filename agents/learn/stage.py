@@ -45,7 +45,7 @@ class LearnStage:
         self.trainer.items.pinned_by = "listed"
         self._tombstones: list[Records] = []
         for prefix, rows in self._tables.items():
-            rows.before_removal.append(partial(self._bury, prefix))
+            rows.before_removal.append(partial(self._add_tombstones, prefix))
         self._published_biases: dict[str, bytes | None] = dict.fromkeys(self.state.notes[BIAS_KEYS])
         self._outdated: Ints = self.trainer.items.live()
         self._learned_since = 0  # events, since the items were last listed as outdated
@@ -159,6 +159,6 @@ class LearnStage:
             self._learned_since += sum(map(len, in_order.values()))
             gathered.clear()
 
-    def _bury(self, prefix: str, gone: Ints) -> None:
+    def _add_tombstones(self, prefix: str, gone: Ints) -> None:
         rows: KeyedTable = self._tables[prefix]
         self._tombstones.append(Records("scores", f"{prefix}:" + text_of(rows, "id", gone), None))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import math
 import shutil
 import time
 from collections import Counter
@@ -19,6 +18,7 @@ from unskew.agents.app import declare_agents, tasks_for
 from unskew.agents.health import Health
 from unskew.agents.parameters import follow_announcements
 from unskew.agents.task import Task, TaskContext
+from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.streams.checkpoint import Superseded, open_db
 from unskew.streams.clients import Unreachable, admin_client
@@ -57,7 +57,10 @@ class Supervisor:
 
     async def _start(self) -> None:
         await self._context.producer.start()
-        await asyncio.to_thread(self._context.follower.wait, math.inf, math.inf)
+        try:
+            await asyncio.to_thread(self._context.follower.wait, STUCK_S)
+        except UnskewError as error:
+            raise ConnectionError(error) from error  # trouble with the cluster, after which a worker starts again
         for work in (self._watch_topics(), self._watch_faust()):
             self._spawn(work)
         await self._app.start()

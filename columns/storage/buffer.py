@@ -32,8 +32,8 @@ class StoredRun(Run):
     store: Store
     key: bytes | None = None
 
-    def packed(self) -> bytes:
-        return stored(self.store, self.key or b"")
+    def load(self) -> pl.DataFrame:
+        return Block.unpack(stored(self.store, self.key or b"")).frame
 
 
 class EventTimeBuffer:

@@ -28,12 +28,12 @@ class Run:
     def left(self) -> int:
         return self.height - self.taken
 
-    def packed(self) -> bytes:
+    def load(self) -> pl.DataFrame:
         """Reads a run that has no frame."""
         raise NotImplementedError
 
     def rest(self) -> pl.DataFrame:
-        return (Block.unpack(self.packed()).frame if self.frame is None else self.frame).slice(self.taken)
+        return (self.load() if self.frame is None else self.frame).slice(self.taken)
 
 
 AnyRun = TypeVar("AnyRun", bound=Run)

@@ -24,7 +24,7 @@ from unskew.offline.prequential import prequential
 from unskew.schemas.settings import Settings
 
 NEGATIVES = 19  # of each play, where there are no lists
-MOST_PLAYS = 4000  # of one batch, since each costs a prediction for every rival
+MOST_PLAYS = 4000  # of one batch, since each costs a prediction for every negative
 MOST_HELD = 3_000_000  # events that wait to be learnt
 
 
@@ -79,7 +79,7 @@ class Evaluator:
         self._compare("lists", queries.ranked_lists(lists, gain))
 
     def _test_plays(self, plays: Plays, weighs: bool) -> None:
-        """A play of a new item is left out, since its rivals, being known, would differ from it in that alone."""
+        """A play of a new item is left out, since its negatives, being known, would differ from it in that alone."""
         self.tallies["plays"].events += int(counted(plays).sum())
         at = np.flatnonzero(counted(plays) & self._baselines.known(plays.item))
         if len(at := at[:: 1 + len(at) // MOST_PLAYS]):

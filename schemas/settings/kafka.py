@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.events import EVENTS
+from unskew.schemas.events import FEEDBACK
 from unskew.schemas.settings.section import Section, optional_keys
 
 TopicName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
 
-class Topics(optional_keys("Inputs", dict.fromkeys(EVENTS, TopicName)), frozen=True):  # type: ignore[call-arg, misc]
+class Topics(optional_keys("Inputs", dict.fromkeys((*FEEDBACK, "erasures", "items"), TopicName)), frozen=True):  # type: ignore[call-arg, misc]
     """The public topics. One that is not named here is called `<name>.<its key>`, with a hyphen in `dead-letters`."""
 
     labels: TopicName | None = None

@@ -7,6 +7,7 @@ Each file in `stored` holds the tables after the first half of one story. When t
 import zipfile
 from pathlib import Path
 
+import orjson
 import pytest
 from stages import Stages, T, played, rated, shown
 from traffic import traffic
@@ -62,6 +63,11 @@ def test_stored_state_opens_and_goes_on(path):
     assert [(label["item_id"], label["own_playlist"]) for label in stages.labels("play")] == [("c", False), ("a", True)]
     assert stages.labels("play")[1]["label"] is not None
     assert (stages.counts["lists"], stages.counts["repeated"], stages.counts["erased"]) == (601, 1, 1)
+
+
+def test_a_note_with_no_value_is_left_out_as_the_format_has_it():
+    for stages in Stages(**SETTINGS).reach(), first_half():
+        assert None not in orjson.loads(stages.tables[-1][b"notes/0000"]).values()
 
 
 def test_the_current_format_has_a_stored_sample():

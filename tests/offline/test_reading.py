@@ -10,7 +10,7 @@ from unskew.columns.fields import payload_of
 from unskew.offline.formats import lines
 from unskew.offline.formats.finding import event_files
 from unskew.offline.formats.reading import input_batches
-from unskew.offline.merging import records_by_time
+from unskew.offline.sending import records_by_time
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 
