@@ -57,12 +57,21 @@ def test_a_damaged_batch_is_refused():
         read(written(7, [(0, None, b"abc")]).replace(b"abc", b"abd"))
 
 
+@pytest.mark.covers("WholeBatches.__init__ sets source")
+def test_the_refusal_of_a_damaged_batch_names_its_partition(monkeypatch):
+    monkeypatch.setattr(WholeBatches, "topics", {"plays"})
+    data = written(7, [(0, None, b"abc")]).replace(b"abc", b"abd")
+    with pytest.raises(CorruptRecordException, match="plays partition 3"):
+        list(WholeBatches(TP("plays", 3), FetchedBatches(data), [], 0, None, None, True, READ_COMMITTED))
+
+
 def test_a_fetch_stops_once_it_has_expanded_too_far(monkeypatch):
     monkeypatch.setattr(fetched, "EXPANDED_BYTES", 150_000)
     data = b"".join(written(base, [(0, None, bytes(100_000))], codec=4) for base in range(9))
     assert [offset for offset, _, _ in read(data)] == [0, 1]
 
 
+@pytest.mark.covers("WholeBatches._contains_abort_marker")
 @pytest.mark.parametrize("whole", [True, False])
 def test_a_marker_that_compaction_has_emptied_is_read_past(whole, monkeypatch):
     monkeypatch.setattr(WholeBatches, "topics", {"table"} if whole else set())

@@ -1,31 +1,9 @@
-"""An override that its library no longer calls would fail silently."""
-
-import inspect
-
 import psutil
-import pytest
 import rocksdict
 from cluster import Service
 from stages import rated
 
-from unskew.streams.patches import app, consumer, fetched, tables
 from unskew.streams.rocks import options
-
-OVERRIDES = {
-    fetched.WholeBatches: ["__init__", "_consumer_record", "_contains_abort_marker"],
-    consumer.Thread: ["_create_worker_consumer", "_fetch_records", "on_partitions_revoked", "on_partitions_assigned"],
-    consumer.Consumer: ["_new_consumer_thread", "_getmany", "perform_seek", "on_buffer_full", "verify_event_path"],
-    tables.OwnedStore: ["_open_for_partition"],
-    tables.OwnedTable: ["_new_store"],
-    tables.OwnedTables: ["on_rebalance", "on_actives_ready"],
-    app.App: ["_new_transport"],
-}
-
-
-@pytest.mark.parametrize(("ours", "name"), [(ours, name) for ours, names in OVERRIDES.items() for name in names])
-def test_each_override_still_overrides_something(ours, name):
-    theirs = getattr(ours.__mro__[1], name)
-    assert inspect.iscoroutinefunction(vars(ours)[name]) == inspect.iscoroutinefunction(theirs)
 
 
 def test_a_worker_listens_on_loopback_only_and_mends_a_damaged_store(broker, tmp_path):
