@@ -13,6 +13,7 @@ from pathlib import Path
 
 import effects
 import estimates
+import robustness
 from accuracy_parts import public, simulated
 from estimates import Row
 
@@ -43,7 +44,7 @@ def main() -> None:
     parser.add_argument("data", nargs="?", type=Path, metavar="FOLDER")
     parser.add_argument("--quick", action="store_true", help="one seed, ten for intervals, and no peers")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", choices=("scores", "estimates", "effects"))
+    parser.add_argument("--only", choices=("scores", "estimates", "services", "effects"))
     parser.add_argument("--cache", type=Path, default=Path(".unskew/peers"), help="where the peers' results are kept")
     options = parser.parse_args()
     if options.data and not options.data.is_dir():
@@ -54,6 +55,7 @@ def main() -> None:
     parts = {
         "scores": score_rows(options.data, seeds, cache),
         "estimates": estimates.rows(options.data, seeds, interval_seeds),
+        "services": robustness.rows(seeds),
         "effects": (Row(*row) for row in effects.coverage(interval_seeds)),
     }
     missed = False

@@ -99,7 +99,7 @@ def coat(folder: Path, seed: int = 0) -> Frames:
 
 
 def coat_test(folder: Path) -> pl.DataFrame:
-    """The ratings of randomly assigned items: for measuring, never for learning or tuning."""
+    """The ratings of randomly assigned items: for measuring. Those that are learnt must not be measured on."""
     return _matrix(folder / "coat/test.ascii")
 
 
@@ -132,3 +132,14 @@ def _matrix(path: Path) -> pl.DataFrame:
     matrix = np.loadtxt(path)
     user, item = np.nonzero(matrix)
     return pl.DataFrame({"user_id": user.astype(str), "item_id": item.astype(str), "rating": matrix[user, item]})
+
+
+def coat_with_assigned(folder: Path, seed: int = 0, share: float = 0.05) -> tuple[Frames, pl.DataFrame]:
+    """The same with a share of the test ratings among them, marked `assigned`, and the rest of the test ratings."""
+    frames, test = coat(folder, seed), coat_test(folder).sample(fraction=1, shuffle=True, seed=seed)
+    count = round(share * test.height)
+    ratings = pl.concat([frames["ratings"], test[:count].with_columns(assigned=True)], how="diagonal")
+    ratings = ratings.sample(fraction=1, shuffle=True, seed=seed)
+    return frames | {"ratings": ratings.with_columns(timestamp=START_MS + 3_600_000 * pl.int_range(pl.len()))}, test[
+        count:
+    ]

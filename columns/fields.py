@@ -103,6 +103,7 @@ def _unpack_summaries(packed: bytes) -> list[dict[str, Any]]:
 
 BY_SHAPE = {
     Shape.TEXT: _text(str),
+    Shape.FLAG: _numbers(pl.Boolean),
     Shape.SLOT: _numbers(pl.Int16),
     Shape.INTEGER: _numbers(pl.Int64),
     Shape.MILLISECONDS: _numbers(pl.Int64),

@@ -109,7 +109,33 @@ class Lists(Events):
     @cached_property
     def slot(self) -> Ints:
         """The slot on the surface, from 1."""
-        return np.arange(self.starts[-1]) + np.repeat(self.first_slot - self.starts[:-1], self.lengths)
+        slots = np.arange(self.starts[-1]) + np.repeat(self.first_slot - self.starts[:-1], self.lengths)
+        if self.has("slots"):
+            slots[np.repeat(self.frame["slots"].is_not_null().to_numpy(), self.lengths)] = self._slots_in("slots")[1]
+        return slots
+
+    @cached_property
+    def pinned(self) -> Flags:
+        """The slots that a rule filled, and not the ranker."""
+        pinned = np.zeros(self.starts[-1], bool)
+        if self.has("pinned"):
+            entries = self.entries_at(*self._slots_in("pinned"))
+            pinned[entries[entries >= 0]] = True
+        return pinned
+
+    def entries_at(self, lists: Ints, slots: Ints) -> Ints:
+        """The entry in each of these slots of these lists, or -1."""
+        entries = slots + self.starts[lists] - self.first_slot[lists]
+        if self.has("slots"):
+            entries = np.searchsorted(self.list_of << 16 | self.slot, lists << 16 | slots)
+        entries = entries.clip(self.starts[lists], self.starts[lists + 1] - 1)
+        return np.where(self.slot[entries] == slots, entries, -1)
+
+    def _slots_in(self, column: str) -> tuple[Ints, Ints]:
+        """The lists and the slots that a column of JSON arrays names."""
+        arrays = self.frame[column].str.json_decode(pl.List(pl.Int64))
+        owners = np.repeat(np.arange(len(self)), arrays.list.len().fill_null(0).to_numpy())
+        return owners, arrays.explode(empty_as_null=False, keep_nulls=False).to_numpy()
 
     @cached_property
     def surfaces(self) -> tuple[list[str], Ints]:
@@ -148,6 +174,11 @@ class Lists(Events):
         observed = np.arange(self.starts[-1]) < np.repeat(self.starts[:-1] + reach, self.lengths)
         observed[self.clicks] = True
         return observed
+
+    @cached_property
+    def forecast(self) -> Floats:
+        """The trainer sets it for shuffled lists: the log of `raw_score` before this batch was learnt. Else it is 0."""
+        return np.zeros(self.starts[-1], np.float32)
 
     @cached_property
     def propensity(self) -> Floats:

@@ -22,6 +22,7 @@ STRONGEST = 0.7  # undoing more would multiply the noise in a rating beyond use
 VARIED = 0.01  # of the scale; a display that moves by less tells nothing
 
 NO_SUMMARY = "Log `summary.mean` on ratings: the mean of all users' ratings, as it was displayed."
+TOO_FEW = "Too few ratings have had a displayed mean so far."
 NO_VARIATION = (
     "The displayed mean hardly varies for the same item, so its pull cannot be told from the item's quality. "
     "Vary it for some users, for instance by showing the mean of a random sample of the ratings."
@@ -32,6 +33,7 @@ class Conformity(Estimator):
     """The estimate is the share of the way from the honest rating to the displayed mean that a rating moves."""
 
     name = "conformity"
+    concerns = ("ratings",)
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
@@ -53,7 +55,9 @@ class Conformity(Estimator):
     def estimate(self) -> Estimate:
         count = self._pull.observations
         if count < FEW or (scale := scale_in(self.state)) is None:
-            return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=NO_SUMMARY)])
+            return Estimate(
+                [Bias(self.name, "all", "unidentified", observations=count, advice=TOO_FEW if count else NO_SUMMARY)]
+            )
         values, lows, highs = self._pull.interval(lambda sums: sums[:, :2] / sums[:, 1:])
         (pull, variance), margins = values.tolist(), highs - values
         if not (margins[0] < WIDEST and variance > max(2 * margins[1], (VARIED * scale.span) ** 2)):

@@ -27,6 +27,9 @@ class Estimator:
     """Observes training batches and keeps its evidence in `state`, under names that start with its own."""
 
     name: ClassVar[str]
+    concerns: ClassVar[
+        tuple[str, ...]
+    ] = ()  # kinds of event, or fields. A service with none of them cannot have the bias
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings

@@ -1,5 +1,6 @@
 """Trains each signal on its share of a batch, and turns the signals into records and predictions."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -64,6 +65,10 @@ class Model(Estimator):
             draw_toward_convincing(self.appeal, users, lists.item_row[lists.clicks], pull)
         if (ratings := batch.ratings) is not None and self.rating.exists:
             draw_toward_convincing(self.rating, ratings.user_row, ratings.item_row, pull)
+
+    def keep_corrections(self, names: Collection[str]) -> None:
+        """A correction that is withdrawn leaves the scores too, since it may have been wrong all along."""
+        self.appeal.keep_corrections(names)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """The fields of `formula.scores` for pairs of keys, as the model stands. Nothing is learnt or stored."""

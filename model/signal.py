@@ -1,6 +1,7 @@
 """What appeal, satisfaction and rating have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,6 +39,9 @@ class SignalModel(ABC):
     def corrections(self) -> list[str]:
         """Those that any of its labels has had."""
         return list(self.state.notes[self._corrections])
+
+    def keep_corrections(self, names: Collection[str]) -> None:
+        self.state.notes[self._corrections] = [name for name in self.corrections if name in names]
 
     def start(self, users: Ints, items: Ints) -> Ints:
         """Readies these rows for learning, and returns the items that are new to it."""

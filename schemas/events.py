@@ -3,6 +3,7 @@
 This is the one description of them. Columns, mappings, topics and JSON Schemas all follow from it.
 """
 
+from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ MAX_EVENT_BYTES = 256 * 1024
 MAX_ID_LENGTH = 256
 MAX_LIST_LENGTH = 1000
 MAX_SLOT = 10_000
+MAX_ROW = 1000
 MAX_DEPTH = 32
 
 Name = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
@@ -23,6 +25,7 @@ Milliseconds = Annotated[float, Meta(ge=0, le=1e12)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Stars = Annotated[float, Meta(ge=-1e6, le=1e6)]
 Slot = Annotated[int, Meta(ge=1, le=MAX_SLOT)]
+Slots = Annotated[list[Slot], Meta(max_length=MAX_LIST_LENGTH)]
 
 
 class FieldError(ValueError):
@@ -70,11 +73,17 @@ class Impression(Event):
     context: Annotated[str, Meta(max_length=4096)] | int | None = None
     user_country: Name | None = None
     summaries: list[Summary | None] | None = None
+    slots: Slots | None = None
+    pinned: Slots | None = None
+    row: Annotated[int, Meta(ge=1, le=MAX_ROW)] | None = None
+    row_shuffled: bool | None = None
 
     def __post_init__(self) -> None:
         for field in PER_ITEM:
             if (values := getattr(self, field)) is not None:
                 self._check_length(field, len(values))
+        if self.slots is not None:
+            self._check_slots(self.slots)
         if self.shuffled:
             self.shuffled = self._on_the_surface(self.shuffled)
 
@@ -82,12 +91,25 @@ class Impression(Event):
         if length != len(self.item_ids):
             raise FieldError(field, f"Expected one entry for each of the {len(self.item_ids)} items, got {length}")
 
+    def _check_slots(self, slots: list[int]) -> None:
+        """Afterwards `first_slot` is set, and `slots` only if they have a gap."""
+        self._check_length("slots", len(slots))
+        if any(later <= earlier for earlier, later in pairwise(slots)):
+            raise FieldError("slots", "Expected rising slots, in the order of the items")
+        if self.first_slot not in (None, slots[0]):
+            raise FieldError("slots", f"Expected them to begin at first_slot {self.first_slot}, got {slots[0]}")
+        self.first_slot, self.slots = slots[0], slots if slots[-1] - slots[0] >= len(slots) else None
+
     def _on_the_surface(self, groups: list[list[int]]) -> list[list[int]]:
         """A later page may number its shuffled slots as the surface does or from 1."""
         first, length = self.first_slot or 1, len(self.item_ids)
         slots = [slot for group in groups for slot in group]
         if len(set(slots)) < len(slots):
             raise FieldError("shuffled", "Expected each slot in at most one group")
+        if self.slots:
+            if absent := set(slots).difference(self.slots):
+                raise FieldError("shuffled", f"Expected only slots that the list has, got {min(absent)}")
+            return groups
         if not slots or (min(slots) >= first and max(slots) < first + length):
             return groups
         if max(slots) <= length:
@@ -120,6 +142,7 @@ class Rating(Event):
     rating: Stars
     event_id: OptionalId = None
     summary: Summary | None = None
+    assigned: bool | None = None
 
 
 class PlaylistEdit(Event):

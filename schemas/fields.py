@@ -11,6 +11,7 @@ from unskew.schemas.events import EVENTS, MAX_SLOT, PER_ITEM, Impression, Play, 
 class Shape(enum.Enum):
     TIMESTAMP = enum.auto()
     TEXT = enum.auto()  # an id or a name
+    FLAG = enum.auto()
     SLOT = enum.auto()  # a whole number, up to MAX_SLOT
     INTEGER = enum.auto()
     MILLISECONDS = enum.auto()
@@ -29,6 +30,8 @@ def shape_of(field: inspect.Field) -> Shape:
             return Shape.TIMESTAMP
         case [inspect.IntType(ge=int(least), le=int(most))]:  # without bounds it could overflow its column
             return Shape.SLOT if least >= 0 and most <= MAX_SLOT else Shape.INTEGER
+        case [inspect.BoolType()]:
+            return Shape.FLAG
         case [inspect.FloatType()]:
             return Shape.MILLISECONDS if field.name.endswith("_ms") else Shape.NUMBER
         case [inspect.StructType(cls=struct)] if struct is Summary:
@@ -89,7 +92,7 @@ NUMERIC_FIELDS = fields_shaped(Shape.SLOT, Shape.INTEGER, Shape.MILLISECONDS, Sh
 # A log with one row for each slot has a list's single values, one entry of each array, and the numbers of a play.
 SLOT_FIELDS = {"item_id": "item_ids", "slot": "first_slot"} | {entry: array for array, entry in PER_ITEM.items()}
 SLOT_ROW_FIELDS = (
-    *(name for name in Impression.__struct_fields__ if name not in (*SLOT_FIELDS.values(), "seen_slots")),
+    *(name for name in Impression.__struct_fields__ if name not in (*SLOT_FIELDS.values(), "seen_slots", "slots")),
     *SLOT_FIELDS,
     "click",
     *(name for name in Play.__struct_fields__ if name in NUMERIC_FIELDS),

@@ -10,7 +10,10 @@ class Label(msgspec.Struct, tag_field="kind"):
 
 
 class ImpressionLabel(Label, tag="impression"):
-    """One closed list. A slot's `label` is its click over its propensity, so it can exceed 1."""
+    """One closed list. A slot's `label` is its click over its propensity, so it can exceed 1.
+
+    The arrays follow `item_ids`. A list with gaps has `slots`.
+    """
 
     impression_id: str
     surface: str
@@ -20,6 +23,7 @@ class ImpressionLabel(Label, tag="impression"):
     propensity: list[float]
     label: list[float]
     weight: list[float]
+    slots: list[int] | None = None
 
 
 class PlayLabel(Label, tag="play"):

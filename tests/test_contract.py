@@ -77,8 +77,10 @@ def test_the_worked_example_adds_a_bias(tmp_path):
         old = "".join(line[1:] for line in lines if not line.startswith("+"))
         edits.append((path.strip(), old, "".join(line[1:] for line in lines)))
     program = """
-from unskew.evaluation.simulator import Scenario, simulate
-from unskew.offline.replay import Settings, trainer_after
+from unskew.evaluation.simulator import Scenario
+from unskew.evaluation.simulator import simulate
+from unskew.schemas.settings import Settings
+from unskew.offline.replay import trainer_after
 
 for night in 0, 0.3:
     logs = simulate(Scenario.unbiased(lists=0, playlist_plays=0, ratings=30_000, night=night))

@@ -7,7 +7,7 @@ import polars as pl
 from unskew.columns.arrays import Ints, Keys
 from unskew.columns.binary_array import BinaryArray, lines_of, translation
 from unskew.columns.keyed_table import KeyedTable
-from unskew.columns.keys import SEPARATOR, pair_keys, scramble
+from unskew.columns.keys import SEPARATOR, keys_of, pair_keys, scramble
 from unskew.columns.loops import compiled
 from unskew.columns.records import Records, objects_of
 from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
@@ -42,6 +42,8 @@ def _outcomes(lists: Lists) -> BinaryArray:
     keys = _keys_by_list(lists.starts, *(np.asarray(values, np.float32).view(np.uint32) for values in slots.values()))
     for values in lists.surfaces[1], lists.first_slot, (applied := _applied(lists)):
         keys = pair_keys(keys, values.astype(np.uint64))
+    if gaps := lists.has("slots"):
+        keys = pair_keys(keys, keys_of(lists.frame["slots"]))
     outcome_of = KeyedTable("outcomes").touch(keys)
     examples = np.empty(outcome_of.max() + 1, np.intp)
     examples[outcome_of] = np.arange(len(lists))
@@ -51,7 +53,8 @@ def _outcomes(lists: Lists) -> BinaryArray:
     at = np.arange(len(outcome)) + np.repeat(lists.starts[examples + 1] - np.cumsum(lengths), lengths)
     by_slot = pl.DataFrame({name: values[at] for name, values in slots.items()}).cast({"raw": pl.Int8})
     arrays = by_slot.group_by(outcome, maintain_order=True).agg(pl.all()).drop("outcome")
-    shown = lists.frame["surface"].gather(examples), pl.Series("first_slot", lists.first_slot[examples])
+    shown = [lists.frame["surface"].gather(examples), pl.Series("first_slot", lists.first_slot[examples])]
+    shown += [lists.frame["slots"].gather(examples).str.json_decode(pl.List(pl.Int16))] if gaps else []
     return objects_of(pl.DataFrame([*shown, *arrays, _corrections(lists, applied[examples])])).take(outcome_of)
 
 

@@ -2,26 +2,31 @@
 
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.keyed_table import TEXT
 from unskew.columns.notes import Note
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Plays, Ratings, TrainingBatch
+from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
 from unskew.estimators import catalogue, countries
 from unskew.estimators.estimator import Estimator, Parameters
+from unskew.estimators.position.slots import entries
 from unskew.estimators.registry import ESTIMATORS, apply_corrections, mode_of
 from unskew.estimators.statistics.trust import trust_in
 from unskew.model import Model, Shifts
 from unskew.schemas.biases import Bias
 from unskew.schemas.scores import VERSION
 from unskew.schemas.settings import Settings
+from unskew.schemas.settings.corrections import Corrections
 
 GENERATION = Note("generation", 0)  # names this state apart from any that a rebuild makes
 LATEST_TIME = Note[int | None]("time", None)  # of any event that has been learnt
+MOST_FORECASTS = 20_000  # slots of a batch
+OBSERVED_ONLY = 'Its `mode` is "observe".'
+NO_EFFECT = "The effect cannot be told from none, so nothing is corrected."
 
 
 class Trainer:
@@ -50,6 +55,8 @@ class Trainer:
                 countries.locate_users(self.state, self.users, events)
             self.state.notes[LATEST_TIME] = max(self.state.notes[LATEST_TIME] or 0, int(events.time.max()))
         trust_in(batch, self.state)
+        if batch.lists is not None and batch.lists.has("shuffled"):
+            self._forecast(batch.lists)
         self.model.learn(batch, *self._correct(batch))  # first, since it finds the scale of the ratings
         for estimator in self.estimators:
             estimator.observe(batch)
@@ -62,13 +69,11 @@ class Trainer:
         """Estimates anew from the evidence so far."""
         self.biases, self.parameters = [], {}
         for estimator in self.estimators:
-            estimate = estimator.estimate()
-            if mode_of(estimator.name, self.settings) == "observe":
-                self.biases += [msgspec.structs.replace(bias, applied=False) for bias in estimate.biases]
-                continue
-            self.biases += estimate.biases
-            if estimate.parameters is not None:
+            estimate, observes = estimator.estimate(), mode_of(estimator.name, self.settings) == "observe"
+            self.biases += [_explained(bias, observes) for bias in estimate.biases]
+            if estimate.parameters is not None and not observes:
                 self.parameters[estimator.name] = estimate.parameters
+        self.model.keep_corrections(self.parameters)
 
     def item_records(self, rows: Ints) -> pl.DataFrame:
         fields = [field for estimator in reversed(self.estimators) for field in estimator.item_fields(rows)]
@@ -82,6 +87,12 @@ class Trainer:
         return self._stamp() | {
             name: value for estimator in reversed(self.estimators) for name, value in estimator.model_fields().items()
         }
+
+    def _forecast(self, lists: Lists) -> None:
+        shuffled = np.flatnonzero(lists.shuffles[1] >= 0)
+        entry, owner = entries(lists, shuffled[:: 1 + int(lists.lengths[shuffled].sum()) // MOST_FORECASTS])
+        if scores := self.predict(lists.user[owner], lists.item[entry]):
+            lists.forecast[entry] = np.log(np.maximum(scores["raw_score"], 1e-30))
 
     def _correct(self, batch: TrainingBatch) -> tuple[Shifts, Shifts]:
         """Applies the corrections one at a time, and returns how far each moved the labels of plays and of ratings."""
@@ -115,3 +126,12 @@ class Trainer:
             if len(fresh := np.flatnonzero(~named.take(rows))):
                 new, first = np.unique(rows[fresh], return_index=True)
                 table.column("id", TEXT)[new], named[new] = ids(fresh[first]).to_list(), True
+
+
+def _explained(bias: Bias, observes: bool) -> Bias:
+    """A correction that is not applied always says why."""
+    if bias.applied and observes:
+        return replace(bias, applied=False, advice=OBSERVED_ONLY)
+    if not (bias.applied or bias.advice) and bias.bias in Corrections.__struct_fields__:
+        return replace(bias, advice=NO_EFFECT)
+    return bias

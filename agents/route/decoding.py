@@ -25,7 +25,7 @@ EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of earl
 
 
 def decode(kind: str, payloads: Binaries, latest_ms: float) -> tuple[pl.DataFrame, dict[int, Reject]]:
-    """The valid events, with their place among `payloads` in the column `row`, and the others' rejects by place.
+    """The valid events, with their place among `payloads` in the column `record`, and the others' rejects by place.
 
     An event may be dated no later than `latest_ms`.
     """
@@ -42,7 +42,7 @@ def decode(kind: str, payloads: Binaries, latest_ms: float) -> tuple[pl.DataFram
         rejects[row] = _wrong_time(DECODERS[kind].decode(lines[row] or b"").timestamp, time, latest_ms)
     frame = pl.DataFrame({"timestamp": np.where(plausible, times, 0).astype(np.int64), **columns.series()})
     frame = frame if plausible.all() else frame.filter(plausible)
-    return (identify(kind, frame) if frame.height else frame).with_columns(row=rows[plausible]), rejects
+    return (identify(kind, frame) if frame.height else frame).with_columns(record=rows[plausible]), rejects
 
 
 def _all_at_once(kind: str, lines: BinaryArray, findings: bytes) -> list[Event] | None:

@@ -45,7 +45,7 @@ def _checksums(texts: pl.Series) -> Keys:
 
 def _field_keys(column: pl.Series) -> Keys:
     """0 where the field is absent, as it is when the whole column is."""
-    if column.dtype.is_numeric():
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).fill_null(0).to_numpy().view(np.uint64)
     else:
         values = keys_of(column) if column.dtype == pl.String else _checksums(column)

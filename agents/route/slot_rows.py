@@ -27,15 +27,16 @@ def in_full(lists: pl.DataFrame, clip: bool = False) -> pl.DataFrame:
     if "shuffled" not in lists.columns:
         return lists
     first = pl.col("first_slot").fill_null(1) if "first_slot" in lists.columns else pl.lit(1)
-    shapes = lists.select("shuffled", first.alias("first"), "length")
+    slots = pl.col("slots").fill_null("") if "slots" in lists.columns else pl.lit("")
+    shapes = lists.select("shuffled", first.alias("first"), "length", slots.alias("slots"))
     distinct = shapes.drop_nulls().unique()
     spelt = [_within(*shape) if clip or shape[0] == ALL else shape[0] for shape in distinct.iter_rows()]
     distinct = distinct.with_columns(spelt=pl.Series(spelt, dtype=pl.String))
     return lists.with_columns(shuffled=shapes.join(distinct, shapes.columns, "left", maintain_order="left")["spelt"])
 
 
-def _within(design: str, first: int, length: int) -> str | None:
-    slots = range(first, first + length)
+def _within(design: str, first: int, length: int, gapped: str) -> str | None:
+    slots = orjson.loads(gapped) if gapped else range(first, first + length)
     groups = [
         [slot for slot in group if slot in slots] for group in ([slots] if design == ALL else orjson.loads(design))
     ]

@@ -125,8 +125,8 @@ def _with_delistings(entries: pl.DataFrame, inputs: InputBatch, rejects: dict[in
         return entries
     for row in ids:
         del rejects[row]
-    return stack([entries, pl.DataFrame({"row": list(ids), "item_id": list(ids.values()), "delisted": True})]).sort(
-        "row"
+    return stack([entries, pl.DataFrame({"record": list(ids), "item_id": list(ids.values()), "delisted": True})]).sort(
+        "record"
     )
 
 
@@ -137,12 +137,12 @@ def _dead(inputs: InputBatch, rejects: dict[int, Reject]) -> pl.DataFrame:
         dead_letter(rejects[row], inputs.kind, payload or b"", inputs.sources[source], int(inputs.offsets[row]))
         for row, source, payload in zip(rows, inputs.sources_at(rows), payloads, strict=True)
     ]
-    return pl.DataFrame({"row": rows, "cause": [rejects[row].cause for row in rows], "letter": letters})
+    return pl.DataFrame({"record": rows, "cause": [rejects[row].cause for row in rows], "letter": letters})
 
 
 def _located(frame: pl.DataFrame, inputs: InputBatch) -> pl.DataFrame:
-    rows = frame["row"].to_numpy()
-    frame = frame.drop("row").with_columns(
+    rows = frame["record"].to_numpy()
+    frame = frame.drop("record").with_columns(
         offset=np.asarray(inputs.offsets, np.int64)[rows], source=inputs.sources_at(rows)
     )
     if inputs.keys and (keys := BinaryArray.of(inputs.keys).take(rows)).sizes.max() > 0:

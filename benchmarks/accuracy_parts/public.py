@@ -96,10 +96,11 @@ def kuairand(data: Path) -> Iterator[Row]:
 
 
 def coat(data: Path, seeds: int) -> Iterator[Row]:
-    """Each seed is another order of the training ratings. A rating of 3 or more is relevant."""
+    """Each seed is another order, and another 5% of the test ratings to learn from. 3 or more is relevant."""
     results = []
     for seed in range(seeds):
-        test = predicted(trainer_after(public_data.coat(data, seed), settings_with()), public_data.coat_test(data))
+        frames, held_out = public_data.coat_with_assigned(data, seed)
+        test = predicted(trainer_after(frames, settings_with()), held_out)
         relevant = (pl.col("rating") >= 3).cast(float)
         results.append(
             [(_squared_error(test, c), ndcg(test, "user_id", c, relevant, 5)) for c in ("score", "raw_score")]

@@ -21,8 +21,16 @@ from unskew.schemas.settings import Settings
 LEAST, FEW = 50_000, 200
 WIDEST = 0.5  # a wider margin than this identifies nothing
 
-NO_PAIRS = "Log ratings with the time of each, to the second or better. Too few follow one another in a known order."
-NO_INSTRUMENT = "Too few items have been rated by several users for their quality to tell an anchor from a mood."
+SORTED = 0.05  # how much more often a rating may fall than rise, or rise than fall
+NO_PAIRS = "Too few of a user's ratings follow one another in a known order, which takes a distinct time for each."
+IN_ORDER = (
+    "Users' ratings mostly fall, or mostly rise, from one to the next, as when people enter their favourites first. "
+    "That cannot be told from an anchor. It could if they were shown items to rate in random order."
+)
+NO_INSTRUMENT = (
+    "An anchor cannot be told from a mood here. That takes items that several users have rated, and not always after "
+    "the same ones."
+)
 
 
 class Fit(TypedDict):
@@ -35,11 +43,12 @@ FIT = Note[Fit | None]("anchoring", None)
 
 class Anchoring(Estimator):
     name = "anchoring"
+    concerns = ("ratings",)
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         half_life = settings.corrections.anchoring.half_life_days
-        self._pull = Evidence(state, "anchoring.pull", (pull.GAPS, 4), half_life, LEAST)
+        self._pull = Evidence(state, "anchoring.surprises", (pull.GAPS, pull.TERMS), half_life, LEAST)
         self._table = PairTable(state)
 
     def observe(self, batch: TrainingBatch) -> None:
@@ -50,9 +59,16 @@ class Anchoring(Estimator):
         deviation, anchor = np.where(sound, ratings.raw - level, 0), np.where(anchored, previous - level, 0)
         memory = self.items.column("anchoring.quality", width=2), self.users.column("anchoring.previous", width=2)
         known = pull.recall(*memory, ratings.item_row, ratings.user_row, deviation, anchor, ratings.trust * sound)
-        if not len(at := np.flatnonzero(anchored & (ratings.trust > 0))):
+        previous_row = self.items.find(ratings.frame["previous_item"].to_numpy())
+        if not len(at := np.flatnonzero(anchored & (ratings.trust > 0) & (previous_row >= 0))):
             return
-        terms = pull.terms(ratings.raw[at] - scale.centre, previous[at] - scale.centre, anchor[at], known[:, at])
+        known, trust = known[:, at], ratings.trust[at]
+        now, then = ratings.raw[at], previous[at]
+        surprises = (
+            pull.surprises(self.items.column("anchoring.before", width=3), ratings.item_row[at], known[1], now, trust),
+            pull.surprises(self.items.column("anchoring.after", width=3), previous_row[at], known[0], then, trust),
+        )
+        terms = pull.terms(now, then, anchor[at], known, *surprises)
         band, before = pull.band_of(ratings.numbers("gap_ms")[at]), self._pull.halvings
         self._pull.add(ratings.time[at], group_of(ratings.user[at]), ratings.trust[at], terms, band)
         self._table.add(previous[at], ratings.raw[at], ratings.trust[at], scale, 0.5 ** (self._pull.halvings - before))
@@ -63,6 +79,9 @@ class Anchoring(Estimator):
         self.state.notes[FIT] = None
         if count < FEW or (scale := scale_in(self.state)) is None:
             return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=NO_PAIRS)])
+        rises, doubt, _ = jackknife(self._pull.sums.sum(axis=1), lambda sums: sums[:, pull.RISES] / sums[:, pull.PAIRS])
+        if abs(rises) > max(SORTED, float(doubt)):
+            return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=IN_ORDER)])
         fading = pull.Fading(self._pull.sums.sum(axis=0))
         *bounds, total = jackknife(self._pull.sums, fading.pull)
         value, margin = map(float, bounds)

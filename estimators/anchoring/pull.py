@@ -1,8 +1,9 @@
 """How much of the previous rating passes into the next, by the time between them.
 
 Consecutive ratings also share the user's level and mood. The previous item's quality, as others rated it, shares
-neither, so it is the instrument. People also choose similar items in runs, but that works equally in both directions
-of time while an anchor works only forwards, so the backward term is subtracted.
+neither, so it is the instrument. Only its surprise counts: how far it lies from what usually comes before this item.
+Episodes that are always rated in one order then tell nothing. People also choose similar items in runs, but that
+works equally in both directions of time while an anchor works only forwards, so the backward term is subtracted.
 """
 
 import numpy as np
@@ -15,8 +16,9 @@ GAP_S = 1.4 * 2.0 ** np.arange(GAPS)
 HALF_LIVES_S = np.append(np.inf, 2.0 ** np.arange(3, 22))
 LASTING = 0.95  # the prior chance that the pull does not fade
 QUICKEST = 0.1  # the estimate is the pull within this share of the pairs
-PAIRS, EFFECT, LEVERAGE, SQUARES = range(4)
-ITEM_PRIOR, ITEM_MEMORY = 4.0, 2000.0  # in ratings
+TERMS = 5
+PAIRS, EFFECT, LEVERAGE, SQUARES, RISES = range(TERMS)  # RISES counts steps up, less steps down
+ITEM_PRIOR, ITEM_MEMORY, NEIGHBOUR_MEMORY = 4.0, 2000.0, 50.0  # in ratings
 
 
 def band_of(gap_ms: Floats) -> Ints:
@@ -38,11 +40,34 @@ def recall(
     return known
 
 
-def terms(rating: Floats, previous: Floats, anchor: Floats, known: Floats) -> list[Floats]:
-    """Both ratings are measured from everyone's mean: the user's own comes from the past alone, so is not symmetric."""
+@compiled
+def surprises(usual: Floats, item: Ints, neighbour_quality: Floats, rating: Floats, trust: Floats) -> Floats:
+    """How far the neighbour's quality and the rating lie from the item's earlier ones with a neighbour on that side.
+
+    Their products add up to the covariance within items, as in Welford's method.
+    """
+    found = np.zeros((2, len(item)))
+    for at, row in enumerate(item):
+        count = usual[row, 0]
+        quality_gap, rating_gap = neighbour_quality[at] - usual[row, 1], rating[at] - usual[row, 2]
+        found[0, at], found[1, at] = quality_gap * count / (count + 1), rating_gap
+        usual[row, 0] = min(count + trust[at], NEIGHBOUR_MEMORY)
+        usual[row, 1] += quality_gap * trust[at] / (count + trust[at])
+        usual[row, 2] += rating_gap * trust[at] / (count + trust[at])
+    return found
+
+
+def terms(
+    rating: Floats, previous: Floats, anchor: Floats, known: Floats, before: Floats, after: Floats
+) -> list[Floats]:
+    """`before` holds the surprises to this item, and `after` those to the previous one.
+
+    Neither rating is measured from the user's own mean, which comes from the past alone and so is not symmetric.
+    """
     quality, previous_quality, previous_anchor = known
-    effect = previous_quality * rating - quality * previous
-    return [np.ones(len(effect)), effect, previous_quality * anchor - quality * previous_anchor, effect**2]
+    effect = before.prod(axis=0) - after.prod(axis=0)
+    rises = np.sign((rating - quality) - (previous - previous_quality))
+    return [np.ones(len(effect)), effect, before[0] * anchor - after[0] * previous_anchor, effect**2, rises]
 
 
 class Fading:

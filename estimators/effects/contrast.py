@@ -18,6 +18,7 @@ SUMS = (5,)  # clicks; then surprise and its square, for the neighbour above and
 
 class Contrast(Effect):
     name = "contrast"
+    concerns = ("impressions",)
     status = "randomized"
     advice = "Shuffle three or more slots in a share of the lists, and log `shuffled` with them and their plays."
 

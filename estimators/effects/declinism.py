@@ -24,11 +24,13 @@ TREND = Note[Trend | None]("declinism", None)
 
 class Declinism(Effect):
     name = "declinism"
+    concerns = ("attributes",)
     status = "observational"
     advice = (
         "Give items the number that effects.declinism.attribute names (valence, by default) among their "
         f"`attributes`, and log plays over more than {LEAST_DAYS} days."
     )
+    too_little = f"It takes plays by many users over more than {LEAST_DAYS} days."
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)

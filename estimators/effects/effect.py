@@ -20,7 +20,8 @@ class Effect(Estimator):
     """The first of each estimator's sums counts its observations. No sums exist until its fields have been seen."""
 
     status: ClassVar[Status]
-    advice: ClassVar[str]
+    advice: ClassVar[str]  # what to log
+    too_little: ClassVar[str] = "Too few users have given evidence of it so far."  # once that is logged
 
     def evidence(self, shape: tuple[int, ...], name: str = "sums") -> Evidence:
         half_life_days = getattr(self.settings.effects, self.name).half_life_days
@@ -30,7 +31,8 @@ class Effect(Estimator):
         return f"{self.name}.{name}" in self.state.arrays
 
     def unidentified(self, scope: str = "all", observations: int = 0) -> Estimate:
-        return Estimate([Bias(self.name, scope, "unidentified", observations=observations, advice=self.advice)])
+        advice = self.too_little if observations else self.advice
+        return Estimate([Bias(self.name, scope, "unidentified", observations=observations, advice=advice)])
 
     def report(
         self, evidence: Evidence, statistic: Callable[[Floats], Floats], scope: str = "all", **details: Any

@@ -20,6 +20,7 @@ SALIENT_LIFT = 1.25
 
 class Halo(Effect):
     name = "halo"
+    concerns = ("impressions",)
     status = "randomized"
     advice = (
         "Shuffle the first slot with others in a share of the lists of three or more items, and log `shuffled`. "

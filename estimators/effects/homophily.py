@@ -20,8 +20,10 @@ TAKEN, DOMESTIC, SUPPLIED = range(3)
 
 class Homophily(Effect):
     name = "homophily"
+    concerns = ("user_country", "country")
     status = "observational"
     advice = "Log `user_country` with impressions or plays, for users of at least two countries, and items' `country`."
+    too_little = "It takes plays by users of at least two countries, and there are too few so far."
 
     def observe(self, batch: TrainingBatch) -> None:
         if (lists := batch.lists) is not None and lists.has(HOME):
@@ -86,7 +88,7 @@ class Homophily(Effect):
         (estimate, low, high), observations = interval, round(counts.sum())
         if low is not None and sufficient(counts):
             return Bias(self.name, name, self.status, False, estimate, low, high, observations, None, shares)
-        advice = "Log plays of this country's items by more users, at home and abroad."
+        advice = "Too few users have played this country's items, at home or abroad."
         return Bias(self.name, name, "unidentified", observations=observations, advice=advice, details=shares)
 
 

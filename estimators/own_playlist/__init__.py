@@ -21,10 +21,14 @@ SHARES = 256
 PLAYS_SEEN = Note("own_playlist", 0)  # while the sample was needed
 UNLIFTED = "unlifted"
 
-ADVICE = (
-    "Log `playlist_id` and `playlist_owner_id` (or playlist edits) and `played_ms`. The lift is measured where one "
-    "user plays one item both from their own playlist and from elsewhere, and there are too few such plays."
+NO_PAIRS = (
+    "The lift is measured where one user plays one item both from their own playlist and from elsewhere, and there are "
+    "too few such plays."
 )
+NO_PLAYLISTS = (
+    "No play is known to come from an own playlist: that takes `playlist_owner_id`, or `playlist_id` and edits."
+)
+NO_WATCH_TIME = "Log `played_ms` on plays from playlists."
 EARLIER = (
     "Too few items were played from elsewhere after they were added, so plays from before are compared. "
     "That understates the lift where an unusually good play leads to the addition."
@@ -39,6 +43,7 @@ class OwnPlaylist(Estimator):
     """
 
     name = "own_playlist"
+    concerns = ("playlist_id", "playlist_owner_id")
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
@@ -79,7 +84,7 @@ class OwnPlaylist(Estimator):
         details, earlier = self._details(), not self._added.enough
         pairs = self._sampled if earlier else self._added
         if (bounds := pairs.lift()) is None:
-            return Estimate([Bias(self.name, "all", "unidentified", advice=ADVICE, details=details)])
+            return Estimate([Bias(self.name, "all", "unidentified", advice=self._what_is_missing(), details=details)])
         lift, low, high = bounds
         # Against earlier plays, luck alone gives a negative lift.
         applied = 0 if earlier and lift < 0 else lift * support(lift, max(high - lift, 1e-9))
@@ -88,6 +93,10 @@ class OwnPlaylist(Estimator):
             self.name, "all", "observational", applied != 0, lift, low, high, pairs.observations, advice, details
         )
         return Estimate([bias], {"lift": applied} if applied else None)
+
+    def _what_is_missing(self) -> str:
+        own, timed, _ = self._sources.sums[:, 1].sum(axis=0) if self._sources.started else (0, 0, 0)
+        return NO_PAIRS if timed else NO_WATCH_TIME if own else NO_PLAYLISTS
 
     def _details(self) -> dict[str, Any]:
         if not self._sources.started:

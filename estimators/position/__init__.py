@@ -2,31 +2,41 @@
 
 import numpy as np
 import polars as pl
-from numpy.lib.stride_tricks import sliding_window_view
 
-from unskew.columns.arrays import Floats, Ints
+from unskew.columns.arrays import Ints
 from unskew.columns.keys import keys_of
 from unskew.columns.state import State
 from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
-from unskew.estimators.position import click_model, ends
-from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES
-from unskew.estimators.position.harvest import Harvest
+from unskew.estimators.position import ends
+from unskew.estimators.position.cascade import clicks_above
+from unskew.estimators.position.curve import Curve, fit_curve
+from unskew.estimators.position.evidence import click_model
+from unskew.estimators.position.evidence.balance import add_balance
+from unskew.estimators.position.evidence.click_model import CLICKS_ABOVE
+from unskew.estimators.position.evidence.harvest import Harvest
+from unskew.estimators.position.evidence.shuffles import Shuffles
+from unskew.estimators.position.refutation import Tested, tested
 from unskew.estimators.position.report import report
-from unskew.estimators.position.shuffles import Shuffles
+from unskew.estimators.position.rows import carousels_like, observe_rows, row_attention, row_of
 from unskew.estimators.position.slots import by_slot
-from unskew.estimators.position.surface import DETAIL, SURFACES, Surface
+from unskew.estimators.position.smoothing import Gaussian
+from unskew.estimators.position.sources import BALANCE, CLICK_MODEL, DETAIL, SHUFFLES
+from unskew.estimators.position.surface import SURFACES, Surface
 from unskew.estimators.statistics.evidence import group_of
+from unskew.estimators.statistics.interactions import given
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 
 NO_LISTS = "Log impressions: each list as it was shown, with `shuffled` for the few that are put in random order."
+METHOD = 2  # of fitting; a record from another is made anew
 FIRST_PART = 500
 ESTABLISHED = 200  # lists; a surface with fewer gives way to a new one when there is no room
 
 
 class Position(Estimator):
     name = "position"
+    concerns = ("impressions",)
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
@@ -39,7 +49,7 @@ class Position(Estimator):
             return
         names, surface_of = lists.surfaces
         usable = (lists.trust > 0) & ~lists.frame["plays_missing"].to_numpy()
-        deepest = lists.first_slot + lists.lengths - 1
+        deepest = lists.slot[lists.starts[1:] - 1]
         shuffles = Shuffles(lists)
         sizes = np.bincount(surface_of[usable], minlength=len(names))
         known = np.array([name in self._surfaces for name in names])
@@ -54,6 +64,7 @@ class Position(Estimator):
                     self._gather(surface, lists, part, shuffles)
 
     def _gather(self, surface: Surface, lists: Lists, which: Ints, shuffles: Shuffles) -> None:
+        self._gather_shuffles(surface, lists, which, shuffles)
         weight = surface.fade(CLICK_MODEL, lists.time[which]) * lists.trust[which]
         sums, detail = surface.sums(CLICK_MODEL), surface.sums(DETAIL)
         total = sums[0].sum(axis=0)
@@ -62,12 +73,19 @@ class Position(Estimator):
         click_model.tally(*new, rates, self.items, lists, which, group_of(lists.user[which]), weight, shuffles.lists)
         sums += new[0]
         detail += new[1]
+        self._harvest.observe(surface, lists, which, shuffles.lists)
+        observe_rows(surface, lists, which)
+
+    def _gather_shuffles(self, surface: Surface, lists: Lists, which: Ints, shuffles: Shuffles) -> None:
         if len(shuffled := which[shuffles.lists[which]]):
-            weight = surface.fade(SHUFFLES, lists.time[shuffled]) * lists.trust[shuffled]
-            wins = np.zeros(surface.sums(SHUFFLES).shape[1:])
-            shuffles.add_wins(wins, shuffled, weight)
+            weights = np.zeros(len(lists))
+            surface.fade(BALANCE, lists.time[shuffled])
+            weights[shuffled] = surface.fade(SHUFFLES, lists.time[shuffled]) * lists.trust[shuffled]
+            wins, balance = (np.zeros(surface.sums(name).shape[1:]) for name in (SHUFFLES, BALANCE))
+            shuffles.add_wins(wins, weights)
+            add_balance(balance, lists, shuffles.slots, weights)
             surface.sums(SHUFFLES)[...] += wins
-        self._harvest.observe(surface, lists, which)
+            surface.sums(BALANCE)[...] += balance
 
     def _surface(self, name: str) -> Surface:
         return Surface(self.state, name, self._surfaces[name], self._options.half_life_days)
@@ -97,39 +115,52 @@ class Position(Estimator):
             return Estimate(
                 [Bias(bias, "default", "unidentified", advice=NO_LISTS) for bias in (self.name, *ends.NAMES)]
             )
-        biases, curves, options = [], {}, repr(self._options)
-        for name, notes in sorted(self._surfaces.items()):
-            surface = self._surface(name)
+        biases, curves, options = [], {}, f"{METHOD} {self._options!r}"
+        surfaces = list(map(self._surface, sorted(self._surfaces)))
+        for surface in surfaces:
+            name, notes = surface.name, surface.notes
             if surface.stale or notes.get("options") != options:
-                curve = surface.fit()
-                record, notes["propensity"] = report(surface, curve, self._options)
+                curve, tests = _fit(surface, carousels_like(surface, surfaces))
+                record, notes["propensity"] = report(surface, curve, tests, self._options)
                 notes["records"] = {self.name: record} | ends.ends(curve, record["status"] != "unidentified")
+                notes["randomised"] = SHUFFLES in tests.wins and not tests.trust_bias
                 notes["settled"], notes["options"] = curve.settled, options
             biases += [Bias(bias, name, observations=notes["lists"], **rest) for bias, rest in notes["records"].items()]
             if notes["propensity"]:
                 curves[name] = notes["propensity"]
-        return Estimate(biases, {"curves": curves} if curves else None)
+        by_row, rows = row_attention(surfaces, self._options.min_propensity)
+        return Estimate(biases + by_row, {"curves": curves, "rows": rows} if curves or rows else None)
 
     @staticmethod
     def correct(batch: TrainingBatch, parameters: Parameters) -> None:
         if (lists := batch.lists) is None:
             return
         names, surface_of = lists.surfaces
-        corrected = np.array([name in parameters["curves"] for name in names])
-        if not corrected.any():
+        has_curve, attention = np.array([name in parameters["curves"] for name in names]), parameters.get("rows")
+        in_rows = given(lists, "row") & bool(attention)
+        if not (corrected := has_curve[surface_of] | in_rows).any():
             return
-        slots = int((lists.first_slot + lists.lengths).max()) - 1
-        curves = [by_slot(np.array(parameters["curves"][names[at]]), slots) for at in np.flatnonzero(corrected)]
-        table = np.concatenate([np.ones(slots), *curves], dtype=np.float32)
-        first = (np.cumsum(corrected) * corrected * slots)[surface_of] + lists.first_slot - 1
-        lists.propensity = _runs(table, first, lists)
+        slots = int(lists.slot[lists.starts[1:] - 1].max())
+        curves = [np.atleast_2d(parameters["curves"][names[at]]) for at in np.flatnonzero(has_curve)]
+        table = np.ones((1 + len(curves), CLICKS_ABOVE, slots), np.float32)  # the first is for surfaces with no curve
+        for number, by_clicks_above in enumerate(curves, 1):
+            table[number] = [by_slot(curve, slots) for curve in by_clicks_above]
+        places = (
+            np.repeat((np.cumsum(has_curve) * has_curve)[surface_of] * table[0].size - 1, lists.lengths) + lists.slot
+        )
+        if any(len(by_clicks_above) > 1 for by_clicks_above in curves):
+            places += clicks_above(lists) * slots
+        lists.propensity = table.take(places)
+        if attention and in_rows.any():
+            lists.propensity *= np.repeat(np.take(attention, row_of(lists), mode="clip"), lists.lengths)
         lists.label[lists.clicks] /= lists.propensity[lists.clicks]
         lists.weight *= lists.propensity
-        lists.corrections[Position.name] = corrected[surface_of]
+        lists.corrections[Position.name] = corrected
 
 
-def _runs(table: Floats, first: Ints, lists: Lists) -> Floats:
-    """For each list, as many of the table's values as it has slots. Lists of one length are copied as whole rows."""
-    if (lists.lengths == lists.lengths[0]).all():
-        return np.asarray(sliding_window_view(table, lists.lengths[0])[first].ravel())
-    return table.take(np.arange(lists.starts[-1]) + np.repeat(first - lists.starts[:-1], lists.lengths))
+def _fit(surface: Surface, alike: list[Gaussian]) -> tuple[Curve, Tested]:
+    curve = fit_curve(surface.sums(CLICK_MODEL)[0], (tests := tested(surface)).wins, alike)
+    if curve.source != CLICK_MODEL and surface.end_spell(curve):
+        curve = fit_curve(surface.sums(CLICK_MODEL)[0], (tests := tested(surface)).wins, alike)
+    surface.note_fit()
+    return curve, tests

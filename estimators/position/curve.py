@@ -1,96 +1,113 @@
-"""Chooses among the kinds of evidence, and joins them into one curve."""
+"""Joins the kinds of evidence that passed their tests into one curve."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from unskew.columns.arrays import Floats
-from unskew.estimators.position.click_model import log_curve
-from unskew.estimators.position.comparisons import Measured, Refined, measure, refine, smoothed, unevenness
+from unskew.columns.arrays import Flags, Floats
+from unskew.estimators.position.comparisons import Comparisons, pooled
+from unskew.estimators.position.evidence.click_model import log_curve
+from unskew.estimators.position.slots import LOG_SLOT
+from unskew.estimators.position.smoothing import (
+    Gaussian,
+    Posterior,
+    of_rates,
+    plain_shapes,
+    posterior,
+    shapes_like,
+    surprise,
+)
+from unskew.estimators.position.sources import CLICK_MODEL, EXTRAPOLATED, SHUFFLES, SOURCES
 from unskew.estimators.statistics.evidence import T_95, jackknife
 
-SHUFFLES, CLICK_MODEL, EXTRAPOLATED = "shuffles", "click_model", "extrapolated"
-SOURCES = (SHUFFLES, "contexts", "rankers", "ranker_scores", "repeats")  # best first
 FEW_CLICKS = 20
-LEADING_CLICKS = 100  # fewer shuffled clicks than this don't displace other evidence
 CONVINCING = 4.0  # a log Bayes factor
-PRECISE, SETTLED, VAGUE = 0.12, 0.2, 1.0  # margins of log θ
+# Mean standard errors of log θ: for observational evidence to count, for a curve to be applied, and to be settled.
+PRECISE, USABLE, SETTLED = 0.075, 0.25, 0.06
 CONFOUNDING = 0.1  # the mean |log θ| that observational evidence may show where there is no bias
 
 
 @dataclass
 class Curve:
-    """Log θ by cell, with its bounds and the evidence that each cell rests on."""
+    """Log θ by cell, which is 0 in the first that was measured."""
 
     estimate: Floats
-    centre: Floats  # of the intervals
-    margin: Floats
-    covariance: Floats
-    basis: list[str]
+    covariance: Floats  # of the intervals
+    basis: list[str]  # the evidence that each cell rests on
     source: str = CLICK_MODEL
-    uneven: set[str] = field(default_factory=set)  # the sources that show the curve not to be flat
+    error: float = np.inf  # the mean standard error of the measured cells
+    uneven: bool = False  # whether evidence shows the curve not to be flat
+    unlinked: int | None = None  # the first cell that no chain of the source's comparisons links to those above it
     clicks: dict[str, int] = field(default_factory=dict)
 
     @property
+    def margin(self) -> Floats:
+        return T_95 * Gaussian(self.estimate, self.covariance).errors
+
+    @property
     def low(self) -> Floats:
-        return np.minimum(self.centre - self.margin, self.estimate)
+        return self.estimate - self.margin
 
     @property
     def high(self) -> Floats:
-        return np.maximum(self.centre + self.margin, self.estimate)
-
-    @property
-    def proven(self) -> bool:
-        return bool(self.uneven & set(self.basis[1:]))
+        return self.estimate + self.margin
 
     @property
     def settled(self) -> bool:
-        return set(self.basis) == {SHUFFLES} and bool(np.median(self.margin) < SETTLED)
+        return set(self.basis) == {SHUFFLES} and self.error < SETTLED
 
     def applied(self, strength: float) -> Floats:
         """Randomised cells in full. The others keep only `strength` of their step from the last such cell above."""
         randomised = np.array([basis == SHUFFLES for basis in self.basis])
-        anchor = self.estimate[np.maximum.accumulate(np.arange(len(randomised)) * randomised)]
+        anchor = self.estimate[np.maximum.accumulate(np.arange(len(randomised)) * randomised)] * np.maximum.accumulate(
+            randomised
+        )
         applied: Floats = anchor + strength * (self.estimate - anchor)
         return applied
 
 
-def fit_curve(click_sums: Floats, wins: dict[str, Floats]) -> Curve:
-    """Starts from the click model, and lets each kind of evidence overrule the weaker ones before it."""
-    centre, margin, total = jackknife(click_sums, log_curve)
-    curve = Curve(smoothed(*total.T), centre, margin, np.diag(margin / T_95) ** 2, [CLICK_MODEL] * len(centre))
+def fit_curve(click_sums: Floats, wins: dict[str, Floats], alike: list[Gaussian]) -> Curve:
+    """Each kind of evidence is fitted in turn, weakest first. The curve so far is only one of its priors.
+
+    So are the curves that are `alike`: those of other surfaces which probably look the same.
+    """
+    _, margin, total = jackknife(click_sums, log_curve)
+    click_model = Gaussian(of_rates(*total.T), np.diag(np.minimum(margin / T_95, 1)) ** 2)
+    curve, earlier = Curve(*click_model, [CLICK_MODEL] * len(margin)), alike
     for source in reversed(SOURCES):
-        if source in wins and wins[source].sum() / 2 >= FEW_CLICKS:
-            measured = measure(wins[source])
-            curve.clicks[source] = round(measured.clicks)
-            refined = refine(curve.estimate, measured.wins)
-            if _has_a_say(source, measured, refined, curve):
-                _overrule(curve, source, measured, refined)
+        if source not in wins or wins[source].sum() / 2 < FEW_CLICKS:
+            continue
+        found = pooled(wins[source])
+        curve.clicks[source] = round(found.clicks)
+        # A prior that is listed several times weighs so much more.
+        shapes = plain_shapes(len(margin)) + 3 * shapes_like(_bridged(click_model, found.measured))
+        fitted = posterior(found.wins, shapes + earlier * len(shapes))
+        if source == SHUFFLES or _mean_error(posterior(found.wins, shapes).curve, found.measured) < PRECISE:
+            _adopt(curve, source, found, fitted)
+            earlier = [fitted.curve, *alike]
     return curve
 
 
-def _has_a_say(source: str, measured: Measured, refined: Refined, curve: Curve) -> bool:
-    """Evidence that is vague, and agrees with the curve so far, would only add noise to it."""
-    if refined.over_guide > CONVINCING:
-        return True
-    if source == SHUFFLES:
-        return measured.clicks >= LEADING_CLICKS or curve.source == CLICK_MODEL
-    margins = measured.margin[1:][measured.connected[1:]]
-    return bool(len(margins) and np.median(margins) < PRECISE)
+def _adopt(curve: Curve, source: str, found: Comparisons, fitted: Posterior) -> None:
+    before = [EXTRAPOLATED if basis == CLICK_MODEL else basis for basis in curve.basis]
+    curve.basis = [source if reached else basis for reached, basis in zip(found.measured, before, strict=True)]
+    measured = np.array(curve.basis) != EXTRAPOLATED
+    curve.estimate, curve.covariance = fitted.cautious.anchored(int(measured.argmax()))
+    curve.source, curve.error = source, _mean_error(fitted.curve, found.measured)
+    apart = np.flatnonzero(found.measured & ~found.linked)
+    curve.unlinked = int(apart[0]) if len(apart) else None
+    is_flat = np.abs(curve.estimate[measured]).mean() < CONFOUNDING
+    shown = surprise(np.zeros(len(measured)), found.wins).evidence > CONVINCING
+    curve.uneven = (shown and source == SHUFFLES) or ((shown or curve.uneven) and not is_flat)
 
 
-def _overrule(curve: Curve, source: str, measured: Measured, refined: Refined) -> None:
-    curve.estimate = refined.curve
-    sharp = measured.connected & (measured.margin < VAGUE)
-    # Measured cells keep the bounds of the evidence alone, which owe nothing to the guide.
-    curve.centre = np.where(sharp, measured.curve, refined.curve)
-    curve.margin = np.where(sharp, measured.margin, T_95 * np.sqrt(np.abs(np.diag(refined.covariance))))
-    curve.covariance = measured.covariance if sharp.all() else refined.covariance
-    if not measured.connected[1:].any():
-        return
-    curve.source = source
-    earlier = [EXTRAPOLATED if basis == CLICK_MODEL else basis for basis in curve.basis]
-    curve.basis = [source if reached else basis for reached, basis in zip(measured.connected, earlier, strict=True)]
-    material = source == SHUFFLES or np.abs(refined.curve[1:]).mean() > CONFOUNDING
-    if material and unevenness(measured.wins) > CONVINCING:
-        curve.uneven.add(source)
+def _mean_error(curve: Gaussian, measured: Flags) -> float:
+    return float(curve.anchored(int(measured.argmax())).errors[measured][1:].mean())
+
+
+def _bridged(click_model: Gaussian, measured: Flags) -> Gaussian:
+    """Unmeasured cells among or above the measured ones hold adverts or nothing, so their clicks are ignored."""
+    depth, curve = LOG_SLOT[: len(measured)], click_model.mean
+    kept = measured | (np.arange(len(measured)) > np.flatnonzero(measured)[-1])
+    above = np.minimum(depth - depth[kept][0], 0) * np.polyfit(depth[kept], curve[kept], 1)[0]
+    return Gaussian(np.interp(depth, depth[kept], curve[kept]) + above, click_model.covariance * np.outer(kept, kept))

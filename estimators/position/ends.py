@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from unskew.columns.arrays import Ints
-from unskew.estimators.position.curve import CLICK_MODEL, EXTRAPOLATED, SHUFFLES, Curve
+from unskew.estimators.position.curve import Curve
+from unskew.estimators.position.sources import CLICK_MODEL, EXTRAPOLATED, SHUFFLES
 from unskew.estimators.statistics.evidence import T_95
 
 NAMES = ("primacy", "recency")
@@ -32,8 +33,8 @@ def _excess(curve: Curve, end: int, others: Ints) -> dict[str, Any]:
         return {"status": "unidentified", "advice": UNMEASURED}
     contrast = np.zeros(len(curve.estimate))
     contrast[others], contrast[end] = -1 / len(others), 1
-    value, centre = float(contrast @ curve.estimate), float(contrast @ curve.centre)
+    value = float(contrast @ curve.estimate)
     margin = T_95 * float(np.sqrt(abs(contrast @ curve.covariance @ contrast)))
-    estimate, low, high = np.expm1(np.clip([value, min(value, centre - margin), max(value, centre + margin)], -20, 20))
+    estimate, low, high = np.expm1(np.clip([value, value - margin, value + margin], -20, 20))
     status = "randomized" if bases == {SHUFFLES} else "observational"
     return {"status": status, "estimate": float(estimate), "low": float(low), "high": float(high)}

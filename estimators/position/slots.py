@@ -24,7 +24,3 @@ def entries(lists: Lists, which: Ints) -> tuple[Ints, Ints]:
     lengths = lists.lengths[which]
     owner = np.repeat(which, lengths)
     return np.arange(len(owner)) + np.repeat(lists.starts[which] - np.cumsum(lengths) + lengths, lengths), owner
-
-
-def slots_of(lists: Lists, entry: Ints, owner: Ints) -> Ints:
-    return np.asarray(entry - lists.starts[owner] + lists.first_slot[owner])

@@ -7,17 +7,27 @@ import numpy as np
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.notes import Note
 from unskew.columns.state import State
-from unskew.estimators.position.click_model import CLICKS_ABOVE, SEEN, SHOWN
-from unskew.estimators.position.comparisons import measure, refine
-from unskew.estimators.position.curve import CLICK_MODEL, SHUFFLES, SOURCES, Curve, fit_curve
+from unskew.estimators.position.comparisons import pooled
+from unskew.estimators.position.curve import Curve
+from unskew.estimators.position.evidence.balance import TERMS
+from unskew.estimators.position.evidence.click_model import CLICKS_ABOVE, SEEN, SHOWN
 from unskew.estimators.position.slots import CELL_OF
-from unskew.estimators.statistics.evidence import GROUPS, fading, jackknife
+from unskew.estimators.position.smoothing import surprise
+from unskew.estimators.position.sources import (
+    BALANCE,
+    CLICK_MODEL,
+    CONTEXT_FLIPS,
+    DETAIL,
+    DISORDER,
+    FLIPS,
+    ROWS,
+    SHUFFLES,
+)
+from unskew.estimators.statistics.evidence import GROUPS, fading
 from unskew.schemas.settings.memory import DAY_MS
 
-DETAIL, MOVES = "detail", "moves"
-BY_USER = ("rankers", "repeats")
-REACTION = 0.015  # of the clicks compared; this much would bend a ten-slot curve by about a tenth
-LEAST_LISTS = 500  # evidence never halves faster than once in this many lists of its kind
+MOST_ROWS = 24  # deeper ones count as the last of these
+LEAST_LISTS = 5000  # evidence never halves faster than once in this many lists of its kind
 LEAST_FADE = 1e-3  # in halvings; a smaller step would be lost in the rounding of float32
 REFIT_GROWTH = 0.04
 SPELL_CLICKS, SPELL_SHARE = 800, 1 / 16
@@ -38,13 +48,16 @@ class SurfaceNotes(TypedDict):
     lists: int
     slots: int  # the deepest seen
     sources: dict[str, SourceNotes]
+    rows: NotRequired[int]  # the deepest seen
     changed_at: NotRequired[int]
     charts: NotRequired[int]  # lists with a context
     novelty: NotRequired[list[int]]  # strata opened, and showings, when following users
     # From the last fit:
     options: NotRequired[str]
+    as_shuffled: NotRequired[list[float]]  # the click model's curve while lists were last being shuffled
+    randomised: NotRequired[bool]  # its shuffles passed their tests
     settled: NotRequired[bool]
-    propensity: NotRequired[list[float] | None]
+    propensity: NotRequired[list[list[float]] | None]
     records: NotRequired[dict[str, dict[str, Any]]]
 
 
@@ -75,17 +88,20 @@ class Surface:
     def stale(self) -> bool:
         return any(clock["unfitted"] > REFIT_GROWTH * clock["lists"] for clock in self.notes["sources"].values())
 
-    @property
-    def ranker_reacts(self) -> bool:
-        """Whether items that a user clicks then move up, or down, for that user. Their showings can't be compared."""
-        if MOVES not in self.notes["sources"]:
-            return False
-        rise, margin, _ = jackknife(self.sums(MOVES)[0], lambda moves: np.diff(moves)[:, 0] / moves.sum(axis=1))
-        return bool(abs(rise) > np.maximum(REACTION, 1.7 * margin))
+    def has(self, source: str) -> bool:
+        return source in self.notes["sources"]
 
     def sums(self, source: str) -> Floats:
         """By layer first. The array grows when a deeper slot has been seen."""
-        shapes = {CLICK_MODEL: (GROUPS, self.cells, 2), DETAIL: (2, CLICKS_ABOVE, self.cells, 4), MOVES: (GROUPS, 2)}
+        shapes = {
+            CLICK_MODEL: (GROUPS, self.cells, 2),
+            DETAIL: (2, CLICKS_ABOVE, self.cells, 4),
+            BALANCE: (GROUPS, 2, TERMS),
+            DISORDER: (self.cells, 2),
+            FLIPS: (2,),
+            CONTEXT_FLIPS: (2, 2),
+            ROWS: (GROUPS, MOST_ROWS, 2),
+        }
         shape = (2, *shapes.get(source, (GROUPS, self.cells, self.cells)))
         sums = self.state.array(self._key(source), shape, np.float64 if source in shapes else np.float32)
         if sums.shape != shape:
@@ -108,13 +124,9 @@ class Surface:
             clock["owed"] = 0
         return weights
 
-    def fit(self) -> Curve:
-        curve = self._fit()
-        if curve.source != CLICK_MODEL and self._end_spell(curve):
-            curve = self._fit()
+    def note_fit(self) -> None:
         for clock in self.notes["sources"].values():
             clock["unfitted"] = 0
-        return curve
 
     def drop(self) -> None:
         for source in (*self.notes["sources"], DETAIL):
@@ -123,12 +135,7 @@ class Surface:
     def _key(self, source: str) -> str:
         return f"position.{source}.{self.name}"
 
-    def _fit(self) -> Curve:
-        spoilt = BY_USER if self.ranker_reacts else ()
-        sources = [source for source in SOURCES if source in self.notes["sources"] and source not in spoilt]
-        return fit_curve(self.sums(CLICK_MODEL)[0], {source: self._wins(source, 0) for source in sources})
-
-    def _wins(self, source: str, layer: int) -> Floats:
+    def wins(self, source: str, layer: int = 0) -> Floats:
         """Shuffled slots are compared by their clicks per view, since a slot that is not seen is no evidence.
 
         Using only the lists in which both were seen would be wrong: people stop scrolling when they have clicked.
@@ -140,9 +147,9 @@ class Surface:
         seen = (shuffled[:, SEEN] + 1e-12) / (shuffled[:, SHOWN] + 1e-12)
         return np.asarray(wins * np.minimum(seen / seen[:, None], 1))
 
-    def _end_spell(self, curve: Curve) -> bool:
+    def end_spell(self, curve: Curve) -> bool:
         """Starts a new spell if this one is long enough. True if the curve changed in it."""
-        whole, spell = self._wins(curve.source, 0), self._wins(curve.source, 1)
+        whole, spell = self.wins(curve.source, 0), self.wins(curve.source, 1)
         share = spell.sum() / whole.sum()
         if spell.sum() / 2 < SPELL_CLICKS or share < SPELL_SHARE:
             return False
@@ -159,8 +166,9 @@ class Surface:
         return changed
 
 
-def _differs(guide: Floats, before: Floats, spell: Floats, share: float) -> bool:
-    earlier = refine(guide, measure(before).wins).curve
+def _differs(curve: Floats, before: Floats, spell: Floats, share: float) -> bool:
+    earlier = surprise(curve, pooled(before).wins).curve.mean
     # The earlier curve is uncertain too, which weakens the comparison by the spell's share.
-    later = refine(earlier, measure(spell).wins * (1 - share))
-    return bool(later.over_guide > CHANGED and np.abs(later.curve - earlier).mean() > MATERIAL)
+    later = surprise(earlier, pooled(spell).wins * (1 - share))
+    change = later.curve.mean - earlier
+    return bool(later.evidence > CHANGED and np.abs(change - change[0]).mean() > MATERIAL)

@@ -21,17 +21,18 @@ class ShuffledSlots:
     def of(cls, lists: Lists) -> "ShuffledSlots":
         designs, design_of = lists.shuffles
         shuffled = np.flatnonzero(design_of >= 0)
-        # For each design, a row for each slot: the slot, its rank in its group, and the group's size.
-        rows = [
-            [(slot, n, len(group)) for group in design for n, slot in enumerate(sorted(group))] for design in designs
-        ]
-        table = np.array([row for design in rows for row in design], np.intp).reshape(-1, 3)
+        # For each design, a row for each slot: the slot, and its rank in its group.
+        rows = [[(slot, n) for group in design for n, slot in enumerate(sorted(group))] for design in designs]
+        table = np.array([row for design in rows for row in design], np.intp).reshape(-1, 2)
         widths = np.array([len(design) for design in rows], np.intp)
         width, end = widths[design_of[shuffled]], np.cumsum(widths)[design_of[shuffled]]
         place = np.arange(width.sum())
-        slot, rank, size = table[place + np.repeat(end - np.cumsum(width), width)].T
+        slot, rank = table[place + np.repeat(end - np.cumsum(width), width)].T
         owner = np.repeat(shuffled, width)
-        return cls(slot + lists.starts[owner] - lists.first_slot[owner], owner, place - rank, size)
+        entry = lists.entries_at(owner, slot)
+        drawn = ~lists.pinned[entry] if lists.has("pinned") else slice(None)  # a pinned item took no part in the draw
+        _, first, group, size = np.unique_all((place - rank)[drawn])
+        return cls(entry[drawn], owner[drawn], first[group], size[group])
 
     def sums(self, values: Floats) -> tuple[Floats, Floats]:
         """The sum of the values over each one's group: from the top to it, and from it to the bottom."""

@@ -62,7 +62,7 @@ class Rankers:
         found = []
         for (surface, name), version in self._versions.items():
             reference, other = references.setdefault(surface, (name, version))
-            gains = DISCOUNTS / by_slot(np.array(curves.get(surface, [1.0])), DEPTH)
+            gains = DISCOUNTS / by_slot(np.atleast_2d(curves.get(surface, [1.0]))[0], DEPTH)
             dcg, clicks = (
                 difference(version.clicks @ weights, version.sizes, other.clicks @ weights, other.sizes)
                 for weights in (gains, np.ones(DEPTH))

@@ -8,8 +8,10 @@ from typing import Any
 
 import msgspec
 
+from unskew.agents.learn.trainer import Trainer
 from unskew.agents.route.stage import InputBatch
 from unskew.columns.blocks import Block
+from unskew.evaluation.validation.bots import Bots
 from unskew.evaluation.validation.joins import Delays, Joins, SurfaceJoins
 from unskew.offline.formats.reading import Report, quiet
 from unskew.offline.pipeline import Pipeline, all_blocks
@@ -43,17 +45,20 @@ class Validation(msgspec.Struct):
     join_window_s: float
     unlisted_actions: dict[str, int]
     biases: list[Bias]
+    ignored_users: dict[str, int]  # with the number of their events
     problems: list[str] = []
 
 
 def validate(batches: Iterable[InputBatch], settings: Settings, report: Report = quiet) -> Validation:
     pipeline, joins, actions = Pipeline(settings), Joins(settings), Counter[str]()
     rejects: dict[tuple[str, str, str | None], Rejects] = {}
+    logged, bots = set[str](), Bots()
 
     def watched(blocks: Iterable[Block]) -> Iterator[Block]:
         frames = {}
         for block in blocks:
             frames[block.kind] = block.frame
+            logged.update([block.kind, *(column.name for column in block.frame if column.count())])
             if block.kind == "progress":
                 joins.shown(frames)
                 frames = {}
@@ -64,6 +69,7 @@ def validate(batches: Iterable[InputBatch], settings: Settings, report: Report =
         for frames in pipeline.batches(watched(all_blocks(timeline, report))):
             for records in pipeline.label({}):
                 _tally(msgspec.json.Decoder(DeadLetter).decode_lines(records.lines), rejects)
+            bots.count(frames)
             if "impressions" in frames:
                 joins.closed(frames["impressions"])
             if "plays" in frames:
@@ -80,10 +86,18 @@ def validate(batches: Iterable[InputBatch], settings: Settings, report: Report =
         joins.delays(),
         settings.join_window_s,
         dict(actions.most_common(MOST_ACTIONS)),
-        pipeline.trainer.biases,
+        _of_concern(pipeline.trainer, logged),
+        bots.most_ignored(),
     )
     findings.problems = list(_problems(findings))
     return findings
+
+
+def _of_concern(trainer: Trainer, logged: set[str]) -> list[Bias]:
+    """`logged` has the kinds of event and the fields that were seen."""
+    idle = [each for each in trainer.estimators if each.concerns and logged.isdisjoint(each.concerns)]
+    left_out = {bias.key for each in idle for bias in each.estimate().biases}
+    return [bias for bias in trainer.biases if bias.key not in left_out]
 
 
 def _tally(letters: list[DeadLetter], rejects: dict[tuple[str, str, str | None], Rejects]) -> None:
@@ -121,5 +135,10 @@ def _problems(findings: Validation) -> Iterator[str]:
         yield f"{strays:,} plays name a list that was another user's, or that lacks their item."
     if counts["plays_missing"]:
         yield f"{counts['plays_missing']:,} lists fall in stretches with no plays at all, and count as no evidence."
+    for user_id, count in findings.ignored_users.items():
+        yield (
+            f"The user {user_id!r} is so busy that {count:,} of its events were ignored as a bot's. If many people "
+            "share that id, give each a session or device id in its place."
+        )
     for action, count in findings.unlisted_actions.items():
         yield f"{count:,} plays have the action {action!r}, which is no click until it has a weight under [actions]."

@@ -12,7 +12,7 @@ class Position(Estimation, frozen=True):
 
     method: Literal["weight", "feature"] = "weight"
     min_propensity: Annotated[float, Meta(ge=1e-4, le=1)] = 0.02
-    observational_strength: Share = 0.85
+    observational_strength: Share = 1
     max_surfaces: Annotated[int, Meta(ge=1, le=1000)] = 64
 
 

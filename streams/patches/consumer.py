@@ -124,7 +124,7 @@ class Consumer(driver.Consumer):
         """Wait for room. Faust would pause the partition and sleep."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would warn that nothing is acknowledged, which is as intended."""
+        """Faust would log an error for a partition that has never been fetched, or while none is assigned."""
 
     def wake(self) -> None:
         """Ends a poll that is waiting, because a stage wants other partitions now."""

@@ -65,7 +65,7 @@ def test_one_event_is_not_enough_and_malformed_ones_are_counted(tmp_path):
     (tmp_path / "plays.jsonl").write_text(PLAY + '{"user_id": "u"}\n')
     printed = run(tmp_path, "--out", tmp_path).stdout
     assert "1 malformed" in printed
-    assert "Verdict: Not enough evidence (observational)" in printed
+    assert "Verdict: These logs cannot tell" in printed
     assert "Nothing could be tested" in (tmp_path / "evaluation.html").read_text()
 
 

@@ -5,6 +5,8 @@ import pytest
 from simulated import found, only
 from stepwise import trained
 
+from unskew.estimators.position.cascade import clicks_above
+
 KEY = "position/default"
 FALLING = np.arange(1, 11) ** -0.7
 STRANGERS = {"users": 50_000, "items": 3000}  # nobody sees an item twice
@@ -49,42 +51,43 @@ def test_each_kind_of_shuffle_finds_the_curve_that_click_rates_overstate(shuffle
     [
         ("contexts", {"context_share": 0.5, **STRANGERS}),
         ("ranker_scores", {"ranker_scores": True, **STRANGERS}),
-        ("repeats", {"users": 300}),
+        ("ranker_scores", {"ranker_scores": True, "context_share": 1, **STRANGERS}),
     ],
 )
-def test_observational_evidence_is_named_and_applied_with_shrinkage(evidence, knobs):
+def test_observational_evidence_is_named_and_applied(evidence, knobs):
     bias = found(service(shuffled_share=0, **knobs))[KEY]
     assert (bias.status, bias.applied, bias.details["evidence"]) == ("observational", True, evidence)
     assert error(bias) < 0.08
-    assert bias.estimate[-1] < bias.details["propensity"][-1] < 0.4
+    assert bias.details["propensity"] == bias.estimate
+    halved = found(service(shuffled_share=0, **knobs), corrections={"position": {"observational_strength": 0.5}})[KEY]
+    assert halved.details["propensity"] == pytest.approx(np.sqrt(halved.estimate), abs=1e-4)
     assert "sampling error only" in bias.advice
 
     assert not found(service(shuffled_share=0, position=0, **knobs))[KEY].applied
 
 
-def test_rankers_that_take_turns_for_one_user_are_preferred_to_mere_repeats():
-    frames = service(shuffled_share=0, users=300, ranker_noise=(0.3, 0.3))
-    turns = frames["impressions"].with_columns(ranker=pl.format("v{}", pl.int_range(pl.len()) % 2))
-    bias = found(frames | {"impressions": turns})[KEY]
-    assert bias.details["evidence"] == "rankers"
-    assert error(bias) < 0.08
+def test_repeated_exposures_alone_are_never_applied():
+    bias = found(service(shuffled_share=0, users=300))[KEY]
+    assert (bias.status, bias.applied) == ("unidentified", False)
 
 
 @pytest.mark.parametrize("boost", [0, 0.5, -0.5])
-def test_repeats_are_set_aside_when_the_ranker_reacts_to_clicks(boost):
-    random, users, rounds = np.random.default_rng(0), np.arange(2000), []
-    liking, clicked = random.normal(-1, 1, (2000, 20)), np.zeros((2000, 20))
-    for turn in range(10):
-        items = np.argsort(-liking - boost * clicked - random.normal(0, 0.5, liking.shape))[:, :10]
+def test_rankers_that_take_turns_are_compared_unless_they_react_to_clicks(boost):
+    random, users, rounds = np.random.default_rng(0), np.arange(3000), []
+    liking, clicked = random.normal(-1, 1, (3000, 20)), np.zeros((3000, 20))
+    views = liking + random.normal(0, 0.7, (2, *liking.shape))
+    for turn in range(8):
+        items = np.argsort(-views[turn % 2] - boost * clicked)[:, :10]
         clicks = random.random(items.shape) < FALLING / (1 + np.exp(-liking[users[:, None], items]))
         clicked[users[:, None], items] += clicks
-        shown = {"impression_id": 2000 * turn + users, "user_id": users, "item_ids": items, "clicks": clicks}
-        rounds.append(pl.DataFrame(shown).with_columns(timestamp=10**12 + 10_000 * pl.col("impression_id")))
-    lists = pl.concat(rounds)
+        shown = {"impression_id": 3000 * turn + users, "user_id": users, "item_ids": items, "clicks": clicks}
+        rounds.append(pl.DataFrame(shown).with_columns(ranker=turn % 2))
+    lists = pl.concat(rounds).with_columns(timestamp=10**12 + 10_000 * pl.col("impression_id"))
     plays = lists.explode("item_ids", "clicks").filter("clicks").rename({"item_ids": "item_id"})
     bias = found({"impressions": lists, "plays": plays})[KEY]
     assert bias.details["ranker_reacts"] == bool(boost)
     assert (bias.status, bias.applied) == (("unidentified", False) if boost else ("observational", True))
+    assert boost or error(bias) < 0.1
 
 
 @pytest.mark.parametrize("scores", [None, [0.0] * 10, list(range(10, 0, -1))])
@@ -165,7 +168,8 @@ def test_a_second_page_continues_the_curve():
     plays = plays.with_columns(impression_id=pl.format("{}/{}", "impression_id", (pl.col("slot") - 1) // 5))
     batch, trainer = last_batch({"impressions": pl.concat(pages), "plays": plays})
     bias = trainer.biases[0]
-    assert bias.details["evidence_by_slot"][4:6] == ["shuffles", "extrapolated"]
+    assert bias.details["evidence_by_slot"][4:6] == ["shuffles", "shuffles"]
+    assert "slot 6" in bias.advice
     assert covered(bias) >= 0.9
     assert error(bias) < 0.2
     assert batch.lists.propensity[batch.lists.slot == 6].max() < 0.45
@@ -208,6 +212,31 @@ def test_a_new_curve_is_followed_long_before_the_old_one_fades():
 @pytest.mark.parametrize(("knobs", "better"), [({}, "position"), ({"position": 0, "cascade": 0.8}, "cascade")])
 def test_the_fit_tells_position_from_a_cascade(knobs, better):
     assert found(service(lists=10_000, shuffled_share=0.5, **knobs))[KEY].details["fit"]["better"] == better
+
+
+@pytest.mark.parametrize("cascade", [0, 0.7])
+def test_a_cascade_is_taken_out_of_the_slots_below_a_click(cascade):
+    frames = service(shuffled_share=1, position=0.3, cascade=cascade, activity_skew=0)
+    trainer, batches = trained(frames)
+    assert trainer.biases[0].details["after_a_click"] == pytest.approx(1 - cascade, abs=0.12)
+    lists = [batch.lists for batch in batches if batch.lists][-3:]
+    label, below = (np.concatenate(list(map(of, lists))) for of in (lambda one: one.label, clicks_above))
+    assert 0.8 < label[below == 1].mean() / label[below == 0].mean() < 1.3
+
+
+@pytest.mark.parametrize("later", [0.7, 0.1])
+def test_shuffles_that_have_stopped_hold_until_the_layout_changes(later):
+    curve = (np.arange(1, 11) ** -later).tolist()
+    shuffled = service(shuffled_share=0.3, lists=15_000, end_ms=1_700_000_000_000)
+    plain = service(shuffled_share=0, curves={"default": curve}, days=20, end_ms=1_702_000_000_000)
+    renamed = {
+        kind: plain[kind].with_columns(pl.col("^(impression|event)_id$") + "+") for kind in ("impressions", "plays")
+    }
+    bias = found({kind: pl.concat([shuffled[kind], frame], how="diagonal_relaxed") for kind, frame in renamed.items()})[
+        KEY
+    ]
+    assert bias.applied == (later == 0.7)
+    assert bias.applied or "Shuffling has stopped" in bias.advice
 
 
 def test_autoplay_is_not_corrected():

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.signal import lfilter
+from services import SERVICES
 from simulated import covers, found, only
 from stepwise import gathered, trained
 
@@ -68,7 +69,11 @@ def test_borensteins_table_rises_with_the_previous_rating():
     assert details["levels"] == [1, 2, 3, 4, 5]
     assert (np.diff(details["W"]) > 0).all()
     assert 0.3 < details["k"] < 0.7
-    assert details["half_life_s"] is None
+
+
+def test_a_lasting_pull_is_seldom_said_to_fade():
+    records = [found(rated(anchoring=0.2, stars=True, seed=seed).frames)[ANCHORING] for seed in range(10)]
+    assert sum(bias.details["half_life_s"] is not None for bias in records) <= 1
 
 
 @pytest.mark.parametrize("spread", [0, 1])
@@ -142,3 +147,15 @@ def test_busy_users_who_rate_harshly_are_weighted_down():
     bias = found({"ratings": ratings})[SELECTION]
     assert bias.details["weighted_by"] == ["activity"]
     assert bias.high < 0
+
+
+@pytest.mark.parametrize("marks_are_true", [True, False])
+def test_assigned_ratings_give_weights_that_take_the_chosen_ones_to_their_mean(marks_are_true):
+    ratings = SERVICES["rated_by_taste"](0.4).frames["ratings"]
+    if not marks_are_true:  # the marked ones are then like the rest, and show no selection
+        ratings = ratings.with_columns(pl.col("assigned").shuffle(0))
+    trainer, seen = trained({"ratings": ratings})
+    bias, last = next(bias for bias in trainer.biases if bias.bias == "self_selection"), seen[-2].ratings
+    assert (bias.status, bias.applied) == ("randomized", marks_are_true)
+    wanted = ratings.filter("assigned")["rating"].mean()
+    assert np.average(last.raw, weights=last.weight) == pytest.approx(wanted, abs=0.2)

@@ -133,6 +133,15 @@ def test_lightgbm_ranks_better_from_the_corrected_labels(tmp_path):
     assert errors[True] < 0.8 * errors[False]
 
 
+def test_check_names_a_shared_id_and_only_the_biases_that_concern_the_service(tmp_path):
+    ratings = simulate(Scenario(lists=0, ratings=8000, playlist_plays=0, activity_skew=0.5)).ratings
+    guest = pl.when(pl.int_range(pl.len()) % 4 == 0).then(pl.lit("guest")).otherwise("user_id")
+    ratings.with_columns(user_id=guest).write_ndjson(tmp_path / "ratings.jsonl")
+    found = orjson.loads(CliRunner().invoke(app, ["check", str(tmp_path), "--json"], catch_exceptions=False).stdout)
+    assert list(found["ignored_users"]) == ["guest"] and "'guest'" in found["problems"][0]
+    assert {bias["bias"] for bias in found["biases"]} == {"anchoring", "conformity", "self_selection"}
+
+
 def test_check_finds_what_is_wrong(tmp_path):
     shown = {"user_id": "u", "item_ids": ["a", "b"], "surface": "[red]home\x1b"}
     lists = [shown | {"impression_id": n, "timestamp": NOW + n} for n in range(10)]

@@ -8,7 +8,7 @@ import polars as pl
 
 from unskew.agents.correct.join.matching import clicks_of, join
 from unskew.agents.correct.join.outages import plays_missing
-from unskew.agents.correct.join.slot_rows import cut_at_gaps, timed_by_list, whole_lists
+from unskew.agents.correct.join.slot_rows import timed_by_list, whole_lists
 from unskew.agents.correct.watermarks import Watermarks
 from unskew.agents.route.slot_rows import SLOT_ROW
 from unskew.columns.arrays import Flags, Floats
@@ -85,7 +85,6 @@ class JoinStore:
         if not (closing := wanted(closing)).height:
             return None
         joined = join(whole_lists(closing), self._clicks, (self._open, self._fresh), self._settings)
-        joined = joined._replace(lists=cut_at_gaps(joined.lists, closing))
         self._clicks.push(joined.spent, self._state.now)
         counts.update(joined=joined.named + joined.unnamed, unmatched=-joined.named, organic=-joined.unnamed)
         missing = plays_missing(Lists(joined.lists), self._open.about(joined.next_play), self._state.notes)

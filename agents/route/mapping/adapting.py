@@ -9,15 +9,13 @@ import polars as pl
 
 from unskew.agents.route.decoding import decode
 from unskew.agents.route.mapping.records import FAULT, JsonRecords, SourceRecords, TabularRecords, through
-from unskew.agents.route.mapping.values import key, key_of, object_of, text, values_of
+from unskew.agents.route.mapping.values import counts_of, key, key_of, object_of, values_of
 from unskew.agents.route.rejects import Reject
 from unskew.agents.route.slot_rows import ALL, as_slot_rows, in_full
 from unskew.columns.arrays import Flags, Ints
 from unskew.schemas.events import Slot
 from unskew.schemas.mapping.rules import Rule, rules_of
 from unskew.schemas.settings import Settings
-
-YES, NO = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 
 
 def adapt(
@@ -87,9 +85,7 @@ def _matches(column: pl.Series | None, values: Any) -> Flags | bool:
 def _clicked(clicks: pl.Series | None, chosen: Flags, rejects: dict[int, Reject]) -> Flags | bool:
     if clicks is None:
         return False
-    written = text(pl.lit(clicks)).fill_null("0").str.to_lowercase()
-    number = written.replace(YES, "1").replace(NO, "0").cast(pl.Float64, strict=False)
-    counts = pl.select(number).to_series().to_numpy()
+    counts = counts_of(clicks.fill_null("0")).to_numpy()
     for row in np.flatnonzero(chosen & ~(counts >= 0)).tolist():
         rejects[row] = Reject("bad_value", f"click is {clicks[row][:100]}, expected a count, true or false", "click")
     return counts > 0
@@ -99,18 +95,22 @@ def _events(
     rule: Rule, columns: dict[str, pl.Series | None], rows: Ints, rejects: dict[int, Reject], latest_ms: float
 ) -> pl.DataFrame:
     """Some values of `shuffled` make sense only once the list is whole, so they go round `decode`."""
+    if rule.is_slot and (pinned := columns.get("pinned")) is not None and (slot := columns["first_slot"]) is not None:
+        columns["pinned"] = pl.select(
+            pl.when(pinned == "true").then("[" + slot + "]").when(pinned != "false").then(pinned)
+        ).to_series()
     designs = columns.get("shuffled")
     if designs is not None:
         deferred = designs.is_in([one for one in designs.drop_nulls().unique() if _waits(one, rule)]).fill_null(False)
         columns["shuffled"], designs = designs.set(deferred, None), designs.set(~deferred, None)
     events, refused = decode(rule.kind, payloads_of(columns, rows), latest_ms)
     rejects |= {int(rows[at]): reject for at, reject in refused.items()}
-    events = events.with_columns(row=rows[events["row"].to_numpy()])
+    events = events.with_columns(record=rows[events["record"].to_numpy()])
     if not events.height:
         return events
     if designs is not None:
         validated = {"shuffled"}.intersection(events.columns)
-        events = events.with_columns(shuffled=pl.coalesce(designs.gather(events["row"]), *validated))
+        events = events.with_columns(shuffled=pl.coalesce(designs.gather(events["record"]), *validated))
     return as_slot_rows(events) if rule.is_slot else in_full(events)
 
 

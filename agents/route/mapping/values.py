@@ -15,6 +15,7 @@ from unskew.schemas.settings.mapping import MILLISECONDS, Field
 WHOLE = (Shape.SLOT, Shape.INTEGER, Shape.TIMESTAMP)
 ARRAYS = (Shape.IDS, Shape.NAMES, Shape.NUMBERS)
 OBJECTS = (Shape.NESTED, Shape.SUMMARY, Shape.SUMMARIES)
+YES, NO = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 VALUE = pl.first()
 
 
@@ -32,6 +33,10 @@ def values_of(name: str, field: Field, records: SourceRecords, is_slot: bool = F
     shape = SHAPES.get(name)  # a slot row's `click` is no field of an event
     if is_slot and name in ("item_ids", *PER_ITEM):
         return "[" + (_numbers(values) if shape == Shape.NUMBERS else values) + "]"
+    if shape == Shape.FLAG or (is_slot and name == "pinned"):
+        counts = counts_of(values)
+        is_bit = counts.is_in([0.0, 1.0])
+        return pl.select(pl.when(is_bit).then((counts > 0).cast(pl.String)).otherwise(values)).to_series()
     if name in (*NUMERIC_FIELDS, "timestamp") or field.unit or field.add:
         return _numbers(values, shape in WHOLE, MILLISECONDS[field.unit or "ms"], field.add + _shift(field))
     if shape in ARRAYS:
@@ -39,6 +44,13 @@ def values_of(name: str, field: Field, records: SourceRecords, is_slot: bool = F
     if shape in OBJECTS:
         values = _unpacked(values)
     return _renumbered(values) if name == "shuffled" and _shift(field) else values
+
+
+def counts_of(values: pl.Series) -> pl.Series:
+    """Yes is 1 and no is 0, however they are written. What is neither those nor a number is null."""
+    return _apply(
+        values, text(VALUE).str.to_lowercase().replace(YES, "1").replace(NO, "0").cast(pl.Float64, strict=False)
+    )
 
 
 def text(values: pl.Expr) -> pl.Expr:

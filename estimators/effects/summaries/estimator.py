@@ -28,8 +28,10 @@ SETTLED = 0.02  # a step in utility below which the quadratic is as good as the 
 
 class Summaries(Effect):
     name = "summaries"
+    concerns = ("summaries", "summary")
     status = "observational"
     advice = "Log `summaries` with impressions: the ratings shown beside each item, which must differ within a list."
+    too_little = "Too few users have chosen among summaries that differ within a list."
 
     def observe(self, batch: TrainingBatch) -> None:
         lists = batch.lists

@@ -29,7 +29,9 @@ def _protocol(protocol: str, table: ResultTable) -> Iterator[RenderableType]:
     yield Text(f"{PROTOCOLS[protocol].title} ({table.events:,} {PROTOCOLS[protocol].unit})", "bold")
     rows = table_of("Against", "Its nDCG", "Debiased is ahead by", "Debiased is")
     for rival, found in table.rivals.items():
-        rows.add_row(rival, f"{found.theirs:.4f}", wording.gap(found), _outcome(found.outcome()))
+        rows.add_row(
+            rival, f"{found.theirs:.4f}", wording.gap(found), _outcome(found.outcome(), PROTOCOLS[protocol].randomized)
+        )
     yield from (rows, Text())
 
 
@@ -37,10 +39,12 @@ def _rankers(matches: list[Match]) -> Iterator[RenderableType]:
     yield Text("Ranker versions (corrected DCG of a list)", "bold")
     rows = table_of("Surface", "Version", "Against", "Is ahead by", "It is")
     for match in matches:
-        outcome = _outcome(match.dcg.outcome()).append(f"\n{caveats}" if (caveats := wording.caveats(match)) else "")
+        outcome = _outcome(match.dcg.outcome(), False).append(
+            f"\n{caveats}" if (caveats := wording.caveats(match)) else ""
+        )
         rows.add_row(*map(plain, (match.surface, match.version, match.reference)), wording.gap(match.dcg), outcome)
     yield from (rows, Text())
 
 
-def _outcome(outcome: Outcome) -> Text:
-    return Text(outcome, COLOURS[outcome])
+def _outcome(outcome: Outcome, randomized: bool) -> Text:
+    return Text(wording.standing(outcome, randomized), COLOURS[outcome])

@@ -1,19 +1,28 @@
 """The findings in words, for the terminal and the report alike."""
 
+from unskew.estimators.position.refutation import NOT_RANDOM
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results.findings import Findings
-from unskew.evaluation.offline.results.intervals import Difference
+from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.metrics import CLICK_NDCG, NDCG
 from unskew.evaluation.offline.results.verdict import Verdict
 from unskew.serving.status.wording import counted
 
 COUNTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "repeated": "repeats", "dead": "malformed events"}
 RANKERS = "Each version against its surface's most used one. This is an experiment only if chance assigned them."
+UNRANDOMISED = (
+    "No list was shuffled, so this figure takes the corrections on trust, and favours them even where they are wrong. "
+)
 
 
 def headline(verdict: Verdict) -> str:
-    return f"{verdict.outcome.capitalize()} ({'randomized' if verdict.randomized else 'observational'})"
+    return f"{verdict.outcome.capitalize()} (randomized)" if verdict.randomized else "These logs cannot tell"
+
+
+def standing(outcome: Outcome, randomized: bool) -> str:
+    """Only randomised evidence can show that one method is the better."""
+    return outcome if randomized else {"better": "ahead", "worse": "behind"}.get(outcome, outcome)
 
 
 def explanation(findings: Findings) -> list[str]:
@@ -74,7 +83,9 @@ def _window(findings: Findings) -> str:
 
 
 def _advice(verdict: Verdict) -> str:
-    needed, start = verdict.lists_needed, "" if verdict.randomized else "No list was shuffled. "
+    needed, start = verdict.lists_needed, "" if verdict.randomized else UNRANDOMISED
+    if verdict.track == "shuffled" and not verdict.randomized:
+        return NOT_RANDOM
     if needed is None:
         return ""
     if verdict.randomized and needed <= verdict.events:

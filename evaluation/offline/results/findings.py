@@ -2,6 +2,7 @@
 
 import msgspec
 
+from unskew.estimators.position.sources import SHUFFLES
 from unskew.evaluation.offline.ablations import RAW, without
 from unskew.evaluation.offline.baselines import COEC, ITEM_MEAN, POPULARITY
 from unskew.evaluation.offline.protocols import PROTOCOLS
@@ -46,9 +47,10 @@ def conclude(
 ) -> Findings:
     if tallies["shuffled"].events or tallies["lists"].events:  # plays were tried only until the first list came
         tallies = {protocol: tally for protocol, tally in tallies.items() if protocol != "plays"}
+    refuted = any(SHUFFLES in bias.details.get("refuted", ()) for bias in biases)
     tables = {protocol: _table(tallies[protocol], active) for protocol in PROTOCOLS if protocol in tallies}
     tables = {protocol: table for protocol, table in tables.items() if metrics.NDCG in table.results}
-    return Findings(decide(tallies, bool(active)), tables, matches, biases, counts)
+    return Findings(decide(tallies, bool(active), not refuted), tables, matches, biases, counts)
 
 
 def _table(tally: Tally, active: list[str]) -> ResultTable:

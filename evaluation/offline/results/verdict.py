@@ -31,10 +31,11 @@ class Verdict(msgspec.Struct, frozen=True):
     planned_gap: float | None = None
 
 
-def decide(tallies: dict[str, Tally], corrected: bool) -> Verdict:
+def decide(tallies: dict[str, Tally], corrected: bool, shuffles_are_random: bool = True) -> Verdict:
+    """Any evidence but randomised weighs the clicks by the corrections that are being judged, so it decides nothing."""
     protocol = next((protocol for protocol in PROTOCOLS if protocol in tallies and tallies[protocol].events), "lists")
-    found, randomized = tallies[protocol].result(NDCG, RAW), PROTOCOLS[protocol].randomized
-    outcome: Outcome = found.outcome() if found else "not enough evidence"
+    found, randomized = tallies[protocol].result(NDCG, RAW), PROTOCOLS[protocol].randomized and shuffles_are_random
+    outcome: Outcome = found.outcome() if found and randomized else "not enough evidence"
     settled = randomized and outcome != "not enough evidence"
     plan = (None, None) if settled else _plan(tallies)
     return Verdict(outcome, randomized, protocol, tallies[protocol].events, found, corrected, *plan)

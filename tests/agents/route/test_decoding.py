@@ -75,7 +75,7 @@ def nested(depth):
 )
 def test_a_bad_event_is_refused_with_its_cause_and_its_neighbours_go_on(kind, payload, cause, field):
     events, rejects = decode(kind, [changed(kind), payload, changed(kind)], LATEST)
-    assert events["row"].to_list() == [0, 2]
+    assert events["record"].to_list() == [0, 2]
     assert (rejects[1].cause, rejects[1].field) == (cause, field)
 
 
@@ -96,7 +96,7 @@ def test_an_integer_id_is_its_decimal_string():
     payloads = [
         changed("impressions", user_id=user, item_ids=items) for user, items in ((7, [1, "2", 3]), ("7", list("123")))
     ]
-    first, second = decode("impressions", payloads, LATEST)[0].drop("row").rows()
+    first, second = decode("impressions", payloads, LATEST)[0].drop("record").rows()
     assert first == second
 
 
@@ -111,8 +111,10 @@ def test_a_field_that_few_events_have_stays_with_those_events(kind):
     needed = {field.name for field in msgspec.structs.fields(EVENTS[kind]) if field.required}
     bare = json.dumps({name: value for name, value in GOOD[kind].items() if name in needed}).encode()
     payloads = [bare] * CHUNK + [b"no"] * CHUNK + [bare, changed(kind)] + [bare] * CHUNK
-    events = decode(kind, payloads, LATEST)[0].drop("row")
-    (full,), (plain,) = (decode(kind, [payload], LATEST)[0].drop("row").to_dicts() for payload in (changed(kind), bare))
+    events = decode(kind, payloads, LATEST)[0].drop("record")
+    (full,), (plain,) = (
+        decode(kind, [payload], LATEST)[0].drop("record").to_dicts() for payload in (changed(kind), bare)
+    )
     plain = dict.fromkeys(full) | plain
     assert events.to_dicts() == [plain] * (CHUNK + 1) + [full] + [plain] * CHUNK
 
@@ -169,10 +171,10 @@ def damaged(draw, kind):
 def test_any_payload_is_an_event_or_a_reject_whatever_comes_with_it(drawn):
     kind, payloads = drawn
     events, rejects = decode(kind, payloads, LATEST)
-    assert sorted([*events["row"], *rejects]) == list(range(len(payloads)))
+    assert sorted([*events["record"], *rejects]) == list(range(len(payloads)))
     for row in events.iter_rows(named=True):
-        (alone,) = decode(kind, [payloads[row["row"]]], LATEST)[0].iter_rows(named=True)
-        assert {k: v for k, v in (alone | {"row": row["row"]}).items() if v is not None} == {
+        (alone,) = decode(kind, [payloads[row["record"]]], LATEST)[0].iter_rows(named=True)
+        assert {k: v for k, v in (alone | {"record": row["record"]}).items() if v is not None} == {
             k: v for k, v in row.items() if v is not None
         }
 
@@ -191,6 +193,6 @@ def test_payloads_that_would_make_sense_only_together_are_each_refused():
     whole = changed("plays", context={"a": {}})
     for halves in (whole[:-2], whole[-2:]), (whole[:-1] + b',"x":"}', b'{"}'):
         events, rejects = decode("plays", [whole + whole, *halves, whole + b" \r\n", b" " + whole], LATEST)
-        assert events["row"].to_list() == [3, 4]
+        assert events["record"].to_list() == [3, 4]
         assert {row: reject.cause for row, reject in rejects.items()} == dict.fromkeys(range(3), "broken_json")
     assert list(decode("plays", [whole, whole + b"\n" + whole], LATEST)[1]) == [1]

@@ -157,11 +157,10 @@ def test_slot_rows_become_lists_whatever_their_order_times_and_gaps(tmp_path):
     )
     (lists,) = (frames["impressions"] for frames in training_batches(tmp_path, settings) if "impressions" in frames)
     lists = lists.sort("impression_id", "first_slot")
-    assert lists.select("impression_id", "first_slot", "item_ids", "shuffled", "clicked").rows() == [
-        ("a", 1, "x\0y\0z", "[[1,2]]", [2]),
-        ("b", 1, "p", None, None),
-        ("b", 4, "r\0s", "[[4,5]]", [0]),
-        ("c", 1, "x", None, None),
+    assert lists.select("impression_id", "slots", "item_ids", "shuffled", "clicked").rows() == [
+        ("a", None, "x\0y\0z", "[[1,2]]", [2]),
+        ("b", "[1,4,5]", "p\0r\0s", "[[1,4,5]]", [1]),
+        ("c", None, "x", None, None),
     ]
     assert Lists(lists).ranker_scores[:3] == pytest.approx([0.1, 0.2, 0.3])
 

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
+from services import SERVICES
 from simulated import only
 
 from unskew.columns.keys import keys_of
@@ -51,18 +52,29 @@ def test_better_where_clickbait_is_most_of_what_is_played_although_clicks_are_lo
 
 
 def test_a_few_shuffled_lists_are_not_enough_whatever_the_others_say():
-    findings = evaluate(only(lists=20_000, position=1.3, shuffled_share=0.015, **POOR_RANKER).frames, Settings())
+    logs = only(lists=20_000, users=300, items=120, position=0.7, shuffled_share=0.002, clickbait=0.1, duration=0.6)
+    findings = evaluate(logs.frames, Settings())
     assert findings.tracks["lists"].outcome("nDCG", "raw") == "better"
     assert wording.headline(findings.verdict) == "Not enough evidence (randomized)"
     assert findings.verdict.lists_needed > findings.verdict.events
 
 
-def test_with_nothing_shuffled_it_is_observational_and_plans_the_experiment():
+def test_with_nothing_shuffled_it_cannot_tell_and_plans_the_experiment():
     logs = only(lists=20_000, users=300, items=120, position=0.7, shuffled_share=0, clickbait=0.1, duration=0.6)
     findings = evaluate(logs.frames, Settings())
-    assert wording.headline(findings.verdict) == "Better (observational)"
+    assert findings.tracks["lists"].outcome("nDCG", "raw") == "better"
+    assert (findings.verdict.outcome, wording.headline(findings.verdict)) == (
+        "not enough evidence",
+        "These logs cannot tell",
+    )
     assert 300 < findings.verdict.lists_needed < 20_000
     assert f"About {findings.verdict.lists_needed:,} shuffled lists" in wording.explanation(findings)[-1]
+
+
+def test_shuffles_that_are_not_random_decide_nothing():
+    findings = evaluate(SERVICES["sorted_back"](0.3).frames, Settings())
+    assert (findings.verdict.track, findings.verdict.randomized) == ("shuffled", False)
+    assert "not in random order" in wording.explanation(findings)[-1]
 
 
 @pytest.mark.parametrize("shuffle", ["top", "fairpairs", "randpair"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import keys_of, pair_keys
 from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import entries
@@ -26,7 +26,7 @@ class Showings:
 
 def _seen(lists: Lists, which: Ints) -> tuple[Ints, Ints]:
     entry, owner = entries(lists, which)
-    seen = lists.observed[entry]
+    seen = lists.observed[entry] & ~lists.pinned[entry]
     return entry[seen], owner[seen]
 
 
@@ -50,14 +50,17 @@ def by_context(lists: Lists, which: Ints, context: Keys) -> Showings:
     return Showings(entry, owner, key, group_of(key))
 
 
-def by_score(lists: Lists, which: Ints, ranker: Keys) -> Showings:
+def by_score(lists: Lists, which: Ints, ranker: Keys, misplaced: Flags) -> Showings:
     """Strata of like scores in lists of a like mean score, since the same score means more for a keener user.
 
     Scores may be on any scale, so a band is narrow both beside its list's range and beside the score itself.
+    Items that are pinned or misplaced are left out.
     """
     entry, owner = entries(lists, which)
-    scores, lengths = lists.ranker_scores[entry], lists.lengths[which]
-    firsts = np.cumsum(lengths) - lengths
+    ranked = ~(misplaced | lists.pinned)[entry] & np.isfinite(lists.ranker_scores[entry])
+    entry, owner = entry[ranked], owner[ranked]
+    which, firsts, lengths = np.unique(owner, return_index=True, return_counts=True)
+    scores = lists.ranker_scores[entry]
     spread = np.maximum.reduceat(scores, firsts) - np.minimum.reduceat(scores, firsts)
     unit = np.ldexp(1.0, np.frexp(spread)[1])
     level = pair_keys(_band(np.add.reduceat(scores, firsts, dtype=float) / lengths / unit, LEVELS), unit.view("u8"))

@@ -4,10 +4,13 @@ import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.loops import compiled
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays, TrainingBatch
+from unskew.estimators.duration import merit
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.statistics.evidence import Evidence, group_of
+from unskew.estimators.statistics.rating_scale import scale_in
 from unskew.schemas.biases import Bias
 from unskew.schemas.settings import Settings
 
@@ -25,15 +28,31 @@ UNKNOWN_BIN = np.searchsorted(EDGES, _SHIFTS[:, None] + np.append(-np.inf, EDGES
 BORROWED = 10  # plays' worth that each band takes from its neighbours
 LEAST, FEW = 20_000, 30
 
-ADVICE = "Log `played_ms` on plays, and `duration_ms` on plays or in the catalogue."
+REFIT_GROWTH = 0.02
+FITTED_AT, MERIT = Note("duration.fitted_at", 0), Note[merit.Merit | None]("duration.merit", None)
+NO_WATCH_TIME = "Log `played_ms` on plays."
+TOO_FEW = "Too few plays have had a watch time so far."
+NO_LENGTHS = "Labels are quantiles of watch time alone. Log `duration_ms` on plays, or in the catalogue."
+ONE_LENGTH = "Labels are watch-time quantiles, but too few items differ in length to measure its effect."
 
 
 def quantile(played_ms: Floats, duration_ms: Floats, parameters: Parameters) -> Floats:
-    """The share of plays of similar length that ended sooner, counting ties as half. NaN where `played_ms` is."""
+    """The share of plays of similar length that ended sooner, counting ties as half. NaN where `played_ms` is.
+
+    Where likes or ratings show that length itself satisfies, that is added back.
+    """
     shares = np.array(parameters["shares"])
     band, completion = _place(played_ms, duration_ms)
     row = np.where(band == BANDS, -1, np.clip(band - parameters["first_band"], 0, len(shares) - 2))
-    return _interpolate(shares, row, completion)
+    quantiles = _interpolate(shares, row, completion)
+    if worth := parameters.get("merit"):
+        longer = np.where(band == BANDS, 0, _length(duration_ms) - worth["usual_length"])
+        return np.asarray(np.clip(quantiles + worth["per_doubling"] * longer, 0, 1))
+    return quantiles
+
+
+def _length(duration_ms: Floats) -> Floats:
+    return np.asarray(np.log2(np.fmax(duration_ms, 1) / 1000).clip(0, BANDS / BANDS_PER_OCTAVE))
 
 
 @compiled
@@ -71,6 +90,7 @@ class Duration(Estimator):
     """The estimate is the slope of log watch time on log duration: 0 if length plays no part, 1 if all is finished."""
 
     name = "duration"
+    concerns = ("played_ms", "duration_ms")
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
@@ -81,6 +101,8 @@ class Duration(Estimator):
         return self.state.array("duration.sketch", (BANDS + 1, BINS))
 
     def observe(self, batch: TrainingBatch) -> None:
+        if self._slope.started:
+            merit.add_approval(self.items, batch, scale_in(self.state) if batch.ratings else None)
         if (plays := batch.plays) is None or not plays.has("played_ms"):
             return
         timed = np.flatnonzero(~np.isnan(plays.played_ms) & (plays.trust > 0))
@@ -90,9 +112,19 @@ class Duration(Estimator):
         self._sketch[...] *= 0.5 ** (self._slope.halvings - before)
         cells = band * BINS + _bins(completion)
         self._sketch[...] += np.bincount(cells, plays.trust[timed], self._sketch.size).reshape(-1, BINS)
+        if merit.COLUMN in self.items.columns and len(at := timed[band < BANDS]):
+            quantiles = quantile(plays.played_ms[at], plays.duration_ms[at], _parameters(self._sketch))
+            merit.add_plays(self.items, plays.item_row[at], quantiles, _length(plays.duration_ms[at]), plays.trust[at])
+
+    def _merit(self) -> merit.Merit | None:
+        """A fit passes over every item, so it waits for the plays to grow."""
+        count, notes = self._slope.observations, self.state.notes
+        if merit.COLUMN in self.items.columns and count > (1 + REFIT_GROWTH) * notes[FITTED_AT]:
+            notes[FITTED_AT], notes[MERIT] = count, merit.fit(self.items)
+        return notes[MERIT]
 
     def _observe_slope(self, plays: Plays, timed: Ints, band: Ints, completion: Floats) -> None:
-        length = np.log2(np.fmax(plays.duration_ms[timed], 1) / 1000).clip(0, BANDS / BANDS_PER_OCTAVE)
+        length = _length(plays.duration_ms[timed])
         watched = np.maximum(length + np.minimum(completion, EDGES[-1]), -3)
         # Length varies by item, so it is items that are sampled.
         group, weight = group_of(plays.item[timed]), plays.trust[timed] * (band < BANDS)
@@ -102,14 +134,17 @@ class Duration(Estimator):
     def estimate(self) -> Estimate:
         count = self._slope.observations
         if count < FEW:
-            return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=ADVICE)])
-        parameters = _parameters(self._sketch)
+            return Estimate(
+                [Bias(self.name, "all", "unidentified", observations=count, advice=TOO_FEW if count else NO_WATCH_TIME)]
+            )
+        parameters = _parameters(self._sketch) | {"merit": (worth := self._merit())}
         bounds = [float(value) for value in self._slope.interval(_slope)]
         if not np.isfinite(bounds).all():
-            advice = f"Labels are watch-time quantiles, but no lengths are known to differ. {ADVICE}"
+            advice = ONE_LENGTH if self._sketch[:BANDS].any() else NO_LENGTHS
             return Estimate([Bias(self.name, "all", "unidentified", observations=count, advice=advice)], parameters)
         shares = self._sketch.sum(axis=0) / self._sketch.sum()
         details = {
+            "merit_per_doubling": round(worth["per_doubling"], 4) if worth else 0,
             "full_share": round(float(shares[FULL_BIN]), 4),
             "looped_share": round(float(shares[FULL_BIN + 1 :].sum()), 4),
             "unknown_duration_share": round(float(self._sketch[BANDS].sum() / self._sketch.sum()), 4),

@@ -1,7 +1,7 @@
 """The item × slot click model, fitted by online EM, and how it compares with a cascade model.
 
 Under a personalised ranker its curve is too steep, so it is never applied. It sees all the traffic, though, and so
-gives the shape that scarcer and better evidence then bends.
+suggests a shape for scarcer and better evidence to confirm.
 """
 
 from typing import Any
@@ -29,21 +29,21 @@ def tally(
 
     `rates` is the click rate that each cell gives an average item, or 0 while that is not known.
     """
-    slots = lists.starts, lists.first_slot, CELL_OF, lists.item_row, lists.raw, lists.observed
+    slots = lists.starts, lists.slot, CELL_OF, lists.item_row, lists.raw, lists.observed
     _tally(sums, detail, rates, items.column("position.clicks", width=2), *slots, which, group, weight, shuffled)
 
 
 @compiled
 def _tally(
     sums: Floats, detail: Floats, rates: Floats, items: Floats,
-    starts: Ints, first_slot: Ints, cell_of: Ints, item_row: Ints, click: Floats, seen: Flags,
+    starts: Ints, slot: Ints, cell_of: Ints, item_row: Ints, click: Floats, seen: Flags,
     which: Ints, group: Ints, weight: Floats, shuffled: Flags,
 ) -> None:  # fmt: skip
     for at in range(len(which)):
         number, amount, above = which[at], weight[at], 0
-        layer, offset = int(shuffled[number]), first_slot[number] - starts[number]
+        layer = int(shuffled[number])
         for entry in range(starts[number], starts[number + 1]):
-            cell, item = cell_of[entry + offset], item_row[entry]
+            cell, item = cell_of[slot[entry]], item_row[entry]
             detail[layer, above, cell, SHOWN] += amount
             if not seen[entry]:
                 continue

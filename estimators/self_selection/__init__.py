@@ -10,6 +10,7 @@ from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings, TrainingBatch
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
+from unskew.estimators.self_selection.taste import Taste, weights_by_taste
 from unskew.estimators.statistics.evidence import GROUPS, Evidence, group_of, jackknife, support
 from unskew.estimators.statistics.rating_scale import scale_in
 from unskew.schemas.biases import Bias
@@ -21,7 +22,7 @@ NAMED_ITEMS = 3000  # the most rated; the others share one weight
 ACTIVITY_BANDS = 16  # by the user's earlier ratings: 0, 1–2, 3–6 and so on
 ITEMS = "self_selection.ratings"  # their count, their sum, and the halvings up to which both have faded
 
-ADVICE = "Log ratings. There are too few, or they come from too few users or are of too few items."
+ADVICE = "There are too few ratings, or they come from too few users or are of too few items."
 UNIDENTIFIED = {"status": "unidentified", "advice": ADVICE}
 
 
@@ -54,21 +55,25 @@ class SelfSelection(Estimator):
     """The chance that a rating is given is taken as the item's popularity times the user's activity.
 
     The estimate is how far the mean of the ratings given lies above their reweighted mean. Each of the two factors is
-    applied only if ratings differ with it, since weights that remove no bias would only add noise.
+    applied only if ratings differ with it, since weights that remove no bias would only add noise. Where some ratings
+    are of assigned items, those measure all of the shift, and take the place of both factors.
     """
 
     name = "self_selection"
+    concerns = ("ratings",)
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         self._options = settings.corrections.self_selection
         shape = (ACTIVITY_BANDS, 2)
         self._activity = Evidence(state, "self_selection.activity", shape, self._options.half_life_days, LEAST)
+        self._taste = Taste(state, self._options.half_life_days)
 
     def observe(self, batch: TrainingBatch) -> None:
         if (ratings := batch.ratings) is None or (scale := scale_in(self.state)) is None:
             return
         weight = ratings.trust * scale.holds(ratings.raw)
+        self._taste.observe(ratings, weight, scale)
         terms = [np.ones(len(ratings)), ratings.raw]
         self._activity.add(ratings.time, group_of(ratings.user), weight, terms, _activity_band(ratings))
         rows, stored = ratings.item_row, self.items.column(ITEMS, np.float64, 3)
@@ -92,6 +97,8 @@ class SelfSelection(Estimator):
 
     def _fit(self) -> tuple[dict[str, Any], Parameters | None]:
         """The fields of the record, and the weights if any are to be applied."""
+        if by_taste := self._taste.fit(self._options.max_weight):
+            return by_taste
         if not len(rows := np.flatnonzero(self.items.column(ITEMS, np.float64, 3)[: self.items.end, 0])):
             return UNIDENTIFIED, None
         keys, sums = self.items.keys[rows], self._item_sums(rows)
@@ -142,12 +149,16 @@ class SelfSelection(Estimator):
     def correct(batch: TrainingBatch, parameters: Parameters) -> None:
         if (ratings := batch.ratings) is None:
             return
-        named, wanted = np.array(parameters["items"]), _short(ratings.item)
-        place = np.minimum(np.searchsorted(named, wanted), len(named) - 1)
-        weight = np.where(named[place] == wanted, np.array(parameters["weights"])[place], parameters["others"])
-        weight *= np.array(parameters["activity"])[_activity_band(ratings)]
+        weight = (weights_by_taste if "tilt" in parameters else _weights_by_counts)(ratings, parameters)
         ratings.weight *= np.clip(weight, 1 / parameters["most"], parameters["most"])
         ratings.corrections[SelfSelection.name] = True
+
+
+def _weights_by_counts(ratings: Ratings, parameters: Parameters) -> Floats:
+    named, wanted = np.array(parameters["items"]), _short(ratings.item)
+    place = np.minimum(np.searchsorted(named, wanted), len(named) - 1)
+    weight = np.where(named[place] == wanted, np.array(parameters["weights"])[place], parameters["others"])
+    return np.asarray(weight * np.array(parameters["activity"])[_activity_band(ratings)])
 
 
 def _shift(by_group: Floats) -> tuple[float, float]:

@@ -1,0 +1,107 @@
+"""Gathers the observational comparisons, from a sample that keeps their cost flat as traffic grows."""
+
+import numpy as np
+
+from unskew.columns.arrays import Flags, Floats, Ints, Keys
+from unskew.columns.keys import pair_keys, share_of
+from unskew.columns.state import State
+from unskew.columns.training_batch import Lists
+from unskew.estimators.position.evidence import order, strata
+from unskew.estimators.position.evidence.matching import compare
+from unskew.estimators.position.slots import CELL_OF, entries
+from unskew.estimators.position.sources import CONTEXT_FLIPS, CONTEXT_LAGS, DISORDER, FLIPS, RANKERS, SCORES
+from unskew.estimators.position.surface import Surface
+from unskew.estimators.statistics.interactions import given
+from unskew.schemas.settings.memory import Memory
+
+SAMPLE = 300_000  # slots of a surface in each half-life, roughly
+SPARE_SAMPLE = 20_000  # where shuffles alone have settled the curve
+MOST_STRATA = 120_000
+THINNING = 6  # where nobody meets an item twice, following users fills the table and compares nothing
+SHARES = 1 << 16
+LONGEST_LAG = max(CONTEXT_LAGS.values())
+
+
+class Harvest:
+    def __init__(self, state: State, memory: Memory) -> None:
+        limit = min(memory.pairs // 8 + 1, MOST_STRATA)
+        self._personal = state.table("position.repeats", limit, memory.idle_s, user="user")
+        self._orders = state.table("position.orders", limit, memory.idle_s, user="user")
+        self._shared = state.table("position.strata", limit, memory.idle_s)
+
+    def observe(self, surface: Surface, lists: Lists, which: Ints, shuffled: Flags) -> None:
+        if not any(map(lists.has, ("context", "ranker", "ranker_scores"))):
+            return
+        which = _sample(surface, lists, which)
+        ranker, context = strata.text_keys(lists, "ranker", which), strata.text_keys(lists, "context", which)
+        if len(charts := which[context[which] != 0]):
+            self._observe_contexts(surface, lists, charts, context, ranker)
+        if len(scored := which[given(lists, "ranker_scores")[which]]):
+            self._observe_scores(surface, lists, scored, ranker, shuffled)
+        if len(personal := which[(context[which] == 0) & (ranker[which] != 0) & ~shuffled[which]]):
+            self._observe_rankers(surface, lists, personal, ranker)
+
+    def _observe_contexts(self, surface: Surface, lists: Lists, which: Ints, context: Keys, ranker: Keys) -> None:
+        shown = strata.by_context(lists, which, context)
+        for source, lag in CONTEXT_LAGS.items():
+            _add(surface, source, lists.time[which], self._compare(surface, lists, shown, lag))
+        everyone = pair_keys(context, ranker)
+        flips = [
+            order.flips(self._orders, lists, which, audience)
+            for audience in (everyone, pair_keys(everyone, lists.user))
+        ]
+        _add(surface, CONTEXT_FLIPS, lists.time[which], np.array(flips))
+
+    def _observe_scores(self, surface: Surface, lists: Lists, which: Ints, ranker: Keys, shuffled: Flags) -> None:
+        """A shuffled list is out of order by chance alone, so it counts whole."""
+        ordered = which[~shuffled[which]]
+        misplaced, (entry, _) = order.misplaced(lists, ordered), entries(lists, ordered)
+        entry = entry[~lists.pinned[entry]]
+        cell = CELL_OF[lists.slot[entry]]
+        counts = [np.bincount(cell, weights, surface.cells) for weights in (None, misplaced[entry])]
+        _add(surface, DISORDER, lists.time[which], np.column_stack(counts))
+        shown = strata.by_score(lists, which, ranker, misplaced)
+        _add(surface, SCORES, lists.time[which], self._compare(surface, lists, shown, LONGEST_LAG))
+
+    def _observe_rankers(self, surface: Surface, lists: Lists, which: Ints, ranker: Keys) -> None:
+        opened, showings = surface.notes.get("novelty", (0, 1))
+        if len(which := _sample(surface, lists, which, THINNING * (opened / showings) ** 2)):
+            shown, before = strata.by_user(lists, which), len(self._personal)
+            _add(surface, RANKERS, lists.time[which], self._compare(surface, lists, shown, LONGEST_LAG, ranker))
+            _add(
+                surface,
+                FLIPS,
+                lists.time[which],
+                order.flips(self._orders, lists, which, pair_keys(lists.user, ranker)),
+            )
+            surface.notes["novelty"] = [opened + len(self._personal) - before, showings + len(shown.key)]
+
+    def _compare(
+        self, surface: Surface, lists: Lists, shown: strata.Showings, lag: int, ranker: Keys | None = None
+    ) -> Floats:
+        table = self._shared if ranker is None else self._personal
+        # A change of curve starts new strata, so that no showing is compared with one under the old curve.
+        era = pair_keys(
+            np.array([surface.notes["key"] + lag], "u8"), np.array([surface.notes.get("changed_at", 0)], "u8")
+        )
+        rows = table.touch(pair_keys(shown.key, era + lists.numbers("row", 0).astype(np.uint64)[shown.list]))
+        if ranker is not None:
+            table.column("user", np.uint64)[rows] = lists.user[shown.list]
+        return compare(table, rows, lists, shown, surface, lag, ranker)
+
+
+def _sample(surface: Surface, lists: Lists, which: Ints, thinning: float = 1) -> Ints:
+    """Users are sampled by their keys, so those who stay in the sample are followed throughout."""
+    slots = np.full(len(which), max(thinning, 1) * surface.recent_lists * lists.lengths[which].mean())
+    if lists.has("context"):  # these may be few, and are the better evidence, so they have a sample of their own
+        charts = given(lists, "context")[which]
+        surface.notes["charts"] = surface.notes.get("charts", 0) + int(charts.sum())
+        slots[charts] *= surface.notes["charts"] / surface.notes["lists"]
+    sample = SPARE_SAMPLE if surface.notes.get("settled") else SAMPLE
+    return np.asarray(which[share_of(lists.user[which], SHARES) * slots < SHARES * sample])
+
+
+def _add(surface: Surface, source: str, time: Ints, sums: Floats) -> None:
+    if source in surface.notes["sources"] or sums.any():
+        weight = surface.fade(source, time).mean()
+        surface.sums(source)[...] += weight * sums

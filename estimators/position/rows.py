@@ -1,0 +1,82 @@
+"""The attention that each row of a page gets, measured on pages whose rows were put in random order.
+
+A surface is then as likely in one row as in another, so its clicks for each list differ by row alone.
+"""
+
+import numpy as np
+
+from unskew.columns.arrays import Floats, Ints
+from unskew.columns.training_batch import Lists
+from unskew.estimators.position.comparisons import pooled
+from unskew.estimators.position.curve import CONVINCING
+from unskew.estimators.position.smoothing import Gaussian, plain_shapes, posterior, surprise
+from unskew.estimators.position.sources import ROWS, SHUFFLES
+from unskew.estimators.position.surface import MOST_ROWS, Surface
+from unskew.estimators.statistics.evidence import GROUPS, T_95, group_of
+from unskew.estimators.statistics.interactions import given
+from unskew.schemas.biases import Bias
+
+NAME = "row"
+FEW_CLICKS = 100
+UNSHUFFLED = (
+    "While a ranker or a rule orders the rows, a row's attention cannot be told from its appeal. Put the rows of "
+    "a few percent of pages in random order, and log `row_shuffled`."
+)
+TOO_FEW = "Too few lists with `row_shuffled` have been clicked to tell the rows' attention from chance."
+
+
+def row_of(lists: Lists) -> Ints:
+    """From 0. A list with no row counts as the first."""
+    return np.minimum(lists.numbers("row", 1), MOST_ROWS).astype(np.intp) - 1
+
+
+def observe_rows(surface: Surface, lists: Lists, which: Ints) -> None:
+    if not len(which := which[given(lists, "row")[which]]):
+        return
+    row = row_of(lists)
+    surface.notes["rows"] = max(surface.notes.get("rows", 0), int(row[which].max()) + 1)
+    if len(which := which[lists.numbers("row_shuffled", 0)[which] > 0]):
+        weight = surface.fade(ROWS, lists.time[which]) * lists.trust[which]
+        place = group_of(lists.user[which]) * MOST_ROWS + row[which]
+        seen = np.minimum(lists.numbers("seen_slots", 1)[which], 1)
+        for column, counts in enumerate((lists.click_counts[which].astype(float), seen)):
+            surface.sums(ROWS)[..., column] += np.bincount(place, weight * counts, GROUPS * MOST_ROWS).reshape(
+                GROUPS, -1
+            )
+
+
+def row_attention(surfaces: list[Surface], least: float) -> tuple[list[Bias], list[float] | None]:
+    """The record, and the attention of each row if it is to be applied. A service with one row has neither."""
+    rows = max(surface.notes.get("rows", 0) for surface in surfaces)
+    if rows < 2:
+        return [], None
+    sums = [surface.sums(ROWS)[0, :, :rows] for surface in surfaces if surface.has(ROWS)]
+    wins = sum(map(_wins, sums), np.zeros((GROUPS, rows, rows))) * (1 - np.eye(rows))
+    if wins.sum() / 2 < FEW_CLICKS:
+        return [Bias(NAME, "all", "unidentified", advice=TOO_FEW if sums else UNSHUFFLED)], None
+    found = pooled(wins)
+    curve = posterior(found.wins, plain_shapes(rows)).cautious.anchored(int(found.measured.argmax()))
+    estimate, low, high = (np.exp(curve.mean + side * T_95 * curve.errors).round(5).tolist() for side in (0, -1, 1))
+    applied = surprise(np.zeros(rows), found.wins).evidence > CONVINCING
+    advice = None if applied else "The rows' attention cannot be told from equal, so there is nothing to correct."
+    bias = Bias(NAME, "all", "randomized", applied, estimate, low, high, round(found.clicks), advice)
+    return [bias], np.maximum(estimate, least).tolist() if applied else None
+
+
+def carousels_like(surface: Surface, surfaces: list[Surface]) -> list[Gaussian]:
+    """The curve of all other carousels' shuffles together. A low row has too few clicks to do without it."""
+    others = [
+        one for one in surfaces if one.name != surface.name and "rows" in one.notes and one.cells == surface.cells
+    ]
+    wins = [one.wins(SHUFFLES).sum(axis=0) for one in others if one.notes.get("randomised")]
+    return (
+        [posterior(sum(wins[1:], wins[0]), plain_shapes(surface.cells)).curve]
+        if wins and "rows" in surface.notes
+        else []
+    )
+
+
+def _wins(sums: Floats) -> Floats:
+    """A click in one row is a win over each other row, as far as the surface was seen there."""
+    clicks, lists = sums[..., 0], sums[..., 1]
+    return np.asarray(2 * clicks[:, :, None] * lists[:, None, :] / np.maximum(lists.sum(axis=1), 1e-9)[:, None, None])
