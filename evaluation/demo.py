@@ -33,9 +33,9 @@ PATIENCE_S = 180  # with no progress, which covers a worker's compiling on its f
 def run_demo(settings: Settings | None, console: Console) -> None:
     """Through the running service that `settings` name, or else through replay."""
     now_ms = int(time.time() * 1000)
-    logs = simulate(Scenario(lists=100_000, ratings=30_000, playlist_plays=20_000, shuffled_share=0.1, end_ms=now_ms))
+    logs = simulate(Scenario.sparse(lists=150_000, ratings=50_000, playlist_plays=20_000, end_ms=now_ms))
     console.print(
-        f"\nA simulated service: {logs.impressions.height:,} lists (one in ten shuffled), "
+        f"\nA simulated service: {logs.impressions.height:,} lists (one in twenty shuffled), "
         f"{logs.plays.height:,} plays and {logs.ratings.height:,} ratings."
     )
     with tempfile.TemporaryDirectory() as scratch:

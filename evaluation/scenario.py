@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ class Scenario:
 
     ranker_noise: tuple[float, ...] = _knob(RANKER, (0.5,), "Error in its view of users; two values run an A/B test")
     candidates: int = _knob(RANKER, 40, "Items that it chooses each list from", 1, 10_000)
+    zipf: bool = _knob(RANKER, False, "Draw those by Zipf's law, so that most items are seldom shown")
+    turnover: float = _knob(RANKER, 0.0, "With that, the share of items that come in at the top over the days", 0, 1)
     shuffled_share: float = _knob(RANKER, 0.05, "Share of lists that it randomises", 0, 1)
     shuffle: Literal["top", "fairpairs", "randpair"] = _knob(RANKER, "top", "How it randomises them")
     shuffle_depth: int = _knob(RANKER, 0, "Slots that take part; 0 is all")
@@ -73,6 +75,7 @@ class Scenario:
     )
     later_curves: Mapping[str, Sequence[float]] | None = _knob(USERS, None, "What some of those curves change to", 0, 1)
     change_at: float = _knob(USERS, 0.5, "Share of the time after which they change", 0, 1)
+    click_logit: float = _knob(USERS, -2.6, "Log-odds that an average item is clicked once examined", -20, 20)
     activity_skew: float = _knob(USERS, 1.0, "Standard deviation of users' log activity", 0, 5)
     mood: float = _knob(USERS, 0.4, "Standard deviation of the mood shared by a session's ratings")
     anchoring_spread: float = _knob(USERS, 0.0, "Susceptibility is uniform within 1 ± this", 0, 1)
@@ -105,6 +108,13 @@ class Scenario:
         dials = [knob.name for knob in fields(cls) if knob.metadata["group"] == DIAL and knob.type is float]
         absent: dict[str, Any] = dict.fromkeys(dials, 0.0)
         return cls(**(absent | changes))
+
+    @classmethod
+    def sparse(cls, **changes: Any) -> Self:
+        """A service like most: long-tailed users, Zipf exposure, turnover, and a click on about 2% of slots."""
+        return replace(
+            cls(users=10_000, items=2000, activity_skew=1.5, zipf=True, turnover=0.2, click_logit=-4.6), **changes
+        )
 
     @property
     def first_curves(self) -> dict[str, Sequence[float]]:

@@ -34,7 +34,7 @@ def rank(world: World) -> Lists:
     context = np.where(
         random.random(count) < scenario.context_share, random.integers(scenario.contexts, size=count), -1
     )
-    items, scores = _best_items(world, user, context, random)
+    items, scores = _best_items(world, user, timestamp, context, random)
     order, shuffled = randomise(scenario, count, scenario.random("shuffles"))
     items, scores = np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
     logged = {"shuffled": shuffled, "ranker": pl.Series([f"v{n + 1}" for n in range(versions)]).gather(user % versions)}
@@ -45,12 +45,17 @@ def rank(world: World) -> Lists:
     return decorate(world, Lists(user, items, timestamp, surface, logged=logged))
 
 
-def draw_candidates(items: int, count: int, each: int, random: np.random.Generator) -> Array:
-    """Distinct items for each list: one from each residue class, which needs no pass over the catalogue."""
-    each = min(each, items)
+def draw_candidates(scenario: Scenario, timestamp: Array, each: int, random: np.random.Generator) -> Array:
+    """Distinct items for a list at each time: one from each residue class, which needs no pass over the catalogue."""
+    each = min(each, scenario.items)
     residue = np.arange(each)
-    members = (items - residue + each - 1) // each
-    return np.asarray(residue + each * (random.random((count, each)) * members).astype(np.int64))
+    members = (scenario.items - residue + each - 1) // each
+    draws = random.random((len(timestamp), each))
+    if not scenario.zipf:
+        return np.asarray(residue + each * (draws * members).astype(np.int64))
+    elapsed = (timestamp[:, None] - scenario.start_ms) / (scenario.end_ms - scenario.start_ms)
+    newest, age = scenario.turnover * elapsed * members + residue / each, (members + 1) ** draws - 1
+    return np.asarray(residue + each * ((newest.astype(np.int64) - age.astype(np.int64)) % members))
 
 
 def randomise(scenario: Scenario, count: int, random: np.random.Generator) -> tuple[Array, pl.Series]:
@@ -78,15 +83,17 @@ def _designs(scenario: Scenario) -> list[list[list[int]]]:
     return [[list(range(1, depth + 1))]] if depth > 1 else []
 
 
-def _best_items(world: World, user: Array, context: Array, random: np.random.Generator) -> tuple[Array, Array]:
+def _best_items(
+    world: World, user: Array, timestamp: Array, context: Array, random: np.random.Generator
+) -> tuple[Array, Array]:
     scenario = world.scenario
     slots, each = scenario.slots, max(scenario.candidates, scenario.slots)
-    charts = draw_candidates(scenario.items, scenario.contexts, each, random)
+    charts = draw_candidates(scenario, np.full(scenario.contexts, scenario.start_ms), each, random)
     items, scores = np.empty((len(user), slots), np.int64), np.empty((len(user), slots))
     for version in range(len(scenario.ranker_noise)):
         view, served = ranker_view(world, version), np.flatnonzero(user % len(scenario.ranker_noise) == version)
         for rows in np.array_split(served, 1 + len(served) * each // CANDIDATES_AT_ONCE):
-            candidates = draw_candidates(scenario.items, len(rows), each, random)
+            candidates = draw_candidates(scenario, timestamp[rows], each, random)
             believed = view.appeal_logit(user[rows, None], candidates)
             chart = context[rows] >= 0
             candidates[chart] = charts[context[rows][chart]]

@@ -19,7 +19,6 @@ Array = NDArray[Any]
 FACTORS = 6
 CATEGORIES = ("pop", "rock", "jazz", "folk", "metal", "techno", "classical", "rap")
 TAGS = 24
-BASE_LOGIT = -2.6
 MEAN_RATING = 3.4
 TYPICAL_DURATION_MS = 120_000
 
@@ -75,7 +74,8 @@ class World:
         return np.asarray(np.einsum("...f,...f->...", self.users.taste.take(user, 0), self.items.traits.take(item, 0)))
 
     def appeal_logit(self, user: Array, item: Array) -> Array:
-        logit: Array = BASE_LOGIT + self.users.eagerness[user] + self.items.allure[item] + self.affinity(user, item)
+        eagerness = self.scenario.click_logit + self.users.eagerness[user]
+        logit: Array = eagerness + self.items.allure[item] + self.affinity(user, item)
         if self.scenario.homophily and self.scenario.countries:
             logit += self.scenario.homophily * (self.users.country[user] == self.items.country[item])
         return logit

@@ -190,3 +190,14 @@ def test_regret_runs_from_perfect_to_random():
 def test_an_impossible_scenario_is_refused(knobs, message):
     with pytest.raises(ValueError, match=message):
         Scenario(**knobs)
+
+
+def test_a_sparse_service_has_few_clicks_a_long_tail_and_turnover():
+    logs = simulate(Scenario.sparse(lists=20_000, ratings=0, playlist_plays=0))
+    assert 0.015 < logs.plays.height / 200_000 < 0.03
+    first, last = (
+        lists["item_ids"].explode(empty_as_null=False).value_counts(sort=True)
+        for lists in (logs.impressions.head(2000), logs.impressions.tail(2000))
+    )
+    assert first["count"].head(200).sum() > 0.5 * first["count"].sum()
+    assert len(set(first["item_ids"].head(20)) & set(last["item_ids"].head(20))) < 5
