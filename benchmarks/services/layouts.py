@@ -1,12 +1,14 @@
 """Services whose pages are not one plain list from slot 1."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from .clicks import FALLING, logged
 from .ranker import Lists, personalised, rank
 from .service import best_first, service
-from .world import EVENTS, World
+from .world import EVENTS, World, sigmoid
 
 ROWS = np.array([1, 0.5, 0.25, 0.12])
 SURFACES = np.array(["for_you", "popular", "new", "classics"])
@@ -100,3 +102,35 @@ def gaps(rng, size):
     lists.slots[:] = slots
     lists.fields["slots"] = pl.Series(lists.slots).arr.to_list()
     return logged(lists.shuffle(0.2), curve, identifiable=True)
+
+
+@service
+def varied_lengths(rng, size):
+    """Lists hold 4, 7 or 10 items, 10% are shuffled, and the last slot of each gets 1.3 times the attention."""
+    lists = personalised(World(rng), size)
+    length = rng.choice([4, 7, 10], (len(lists), 1))
+    shown, shuffled = lists.slots <= length, lists.some(0.1)
+    lists.groups[shuffled] = shown[shuffled]
+    lists.sort(np.where(shown, rng.random(shown.shape), -1), shuffled)
+    weight = shown * np.where(lists.slots == length, 1.3, 1)
+    clicks = logged(replace(lists, appeal=lists.appeal * weight), FALLING, identifiable=True)
+    impressions = clicks.frames["impressions"].with_columns(pl.col("item_ids").list.head(pl.lit(length.ravel())))
+    return replace(
+        clicks,
+        frames=clicks.frames | {"impressions": impressions},
+        curves={"default": FALLING * weight.mean(axis=0, where=shown)},  # the mean over the lists that have the slot
+        appeal=lists.appeal[shown],
+    )
+
+
+@service
+def keen_scrollers(rng, size):
+    """Users who click more at everything also scroll further, as `seen_slots` shows, and 10% of lists are shuffled."""
+    world = World(rng)
+    world.keenness *= 2
+    lists = personalised(world, size).shuffle(0.1)
+    stopping = sigmoid(-2 - 1.5 * world.keenness[lists.users])
+    seen = np.minimum(1 + rng.geometric(stopping), 10)  # two items are in view from the start
+    lists.fields["seen_slots"] = seen
+    lists.appeal *= lists.slots <= seen[:, None]  # so the curve is the attention given that a slot was seen
+    return logged(lists, FALLING, identifiable=True)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .service import service
-from .sittings import Sittings, anchored_points, beside_running_mean, points, rated, summaries
-from .world import END, START
+from .sittings import Sittings, anchored_points, beside_running_mean, beside_sample_mean, points, rated, summaries
+from .world import DAY, END, START
 
 
 def in_order(sittings, anchoring=0.0):
@@ -90,3 +90,28 @@ def mean_of_similar_users(rng, size):
     theirs = points(liking + rng.normal(0, 0.9, (len(liking), 8)))
     sums = (theirs[..., None] ** np.arange(4)).sum(axis=1)
     return rated(sittings, points(sittings.honest()), summary=summaries(sums, "similar"))
+
+
+@service
+def conforming_to_samples(rng, size):
+    """A control: each rating moves 0.3 of the way to the mean of five others of the item, drawn afresh at random."""
+    sittings = Sittings(rng, size)
+    ratings, summary = beside_sample_mean(sittings, conformity=0.3)
+    return rated(sittings, ratings, conformity=0.3, summary=summary)
+
+
+@service
+def items_in_fashion(rng, size):
+    """Nobody conforms, but items rise and fall widely every 6 to 10 days, and a mean of recent ratings follows."""
+    sittings = Sittings(rng, size, on_offer=150)
+    world = sittings.world
+    period, phase = rng.uniform(6, 10, world.items) * DAY, rng.random(world.items)
+
+    def fashion(times, items=slice(None)):
+        return 1.5 * np.sin(2 * np.pi * ((times - START) / period[items] + phase[items]))
+
+    world.quality += fashion(START)
+    sittings.whim += fashion(sittings.times, sittings.items) - fashion(START, sittings.items)
+    ratings, summary = beside_running_mean(sittings, conformity=0.0, memory=0.3)
+    world.quality += fashion(END) - fashion(START)  # regret is judged on the last day
+    return rated(sittings, ratings, summary=summary)

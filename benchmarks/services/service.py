@@ -37,6 +37,7 @@ class Regret:
 class Service:
     """A logged slot is clicked with chance `curves[surface][slot - 1] * rows[row - 1] * appeal + trust[slot - 1]`.
 
+    Where attention depends on a list's length, the curve is its mean over the lists that have the slot.
     A planted value is None where the service has no events that could show it.
     """
 
@@ -46,7 +47,7 @@ class Service:
     curves: dict[str, np.ndarray] = field(default_factory=dict)  # NaN where a slot never holds a logged item
     rows: np.ndarray | None = None
     trust: np.ndarray | None = None
-    appeal: np.ndarray | None = None  # one for each logged slot, in the order of the impressions
+    appeal: np.ndarray | None = None  # one for each logged slot, in the order of the impressions; 0 if never in view
     anchoring: float | None = None
     conformity: float | None = None
     own_playlist: float | None = None

@@ -12,15 +12,22 @@ FILMS, SERIES, LENGTH, SITTINGS = 600, 40, 10, 3
 class Sittings:
     """Who rates what and when. The catalogue holds films and then series, each of ten episodes."""
 
-    def __init__(self, rng: np.random.Generator, size: float, choosiness: float = 0.0, assigned: float = 0.0) -> None:
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        size: float,
+        choosiness: float = 0.0,
+        assigned: float = 0.0,
+        on_offer: int = FILMS,
+    ) -> None:
         users = round(EVENTS * size / (LENGTH * SITTINGS))
         self.rng, self.world = rng, World(rng, users, FILMS + SERIES * LENGTH, base=5.6)
         self.fame = self.world.quality + self.world.overlooked + rng.normal(0, 0.3, self.world.items)
         self.world.traits[FILMS:] = np.repeat(self.world.traits[FILMS::LENGTH], LENGTH, axis=0)
         self.world.quality[FILMS:] = np.repeat(self.world.quality[FILMS::LENGTH], LENGTH)
-        everyone, films = np.arange(users)[:, None], np.arange(FILMS)
+        everyone, films = np.arange(users)[:, None], np.arange(on_offer)
         wish = 0.5 * self.fame[films] + choosiness * self.world.liking(everyone, films)
-        by_lot = rng.random(wish.shape) < assigned * LENGTH * SITTINGS / FILMS
+        by_lot = rng.random(wish.shape) < assigned * LENGTH * SITTINGS / on_offer
         chosen = best_first(np.where(by_lot, np.inf, wish + rng.gumbel(size=wish.shape)))[:, : LENGTH * SITTINGS]
         chosen = rng.permuted(chosen, axis=1)
         self.items, self.assigned = chosen.reshape(-1, LENGTH), take(by_lot, chosen).reshape(-1, LENGTH)
@@ -80,6 +87,26 @@ def beside_running_mean(sittings: Sittings, conformity: float, memory: float = 1
         sums *= memory
         np.add.at(sums, items, ratings[today][:, None] ** powers)
     return ratings, summaries(shown.reshape(-1, 4), "all")
+
+
+def beside_sample_mean(sittings: Sittings, conformity: float, sample: int = 5) -> tuple[np.ndarray, pl.Series]:
+    """Ratings and the summaries beside them, each of a fresh sample of the item's ratings from earlier days."""
+    world, honest, rng = sittings.world, sittings.honest(), sittings.rng
+    quality = world.base + world.quality + world.overlooked
+    earlier = points(quality[:, None] + rng.normal(0, 1.1, (world.items, 2 * sample))).tolist()
+    ratings, shown = np.empty(honest.shape), np.empty((*honest.shape, sample))
+    days = (sittings.times - START) * DAYS // (END - START)
+    for day in range(DAYS):
+        today = days == day
+        items = sittings.items[today]
+        counts = np.array([len(given) for given in earlier])
+        size, start = counts[items, None], (counts.cumsum() - counts)[items, None]
+        keys = np.where(np.arange(counts.max()) < size, rng.random((len(items), counts.max())), np.inf)
+        shown[today] = np.concatenate(earlier)[start + np.argpartition(keys, sample)[:, :sample]]
+        ratings[today] = points(honest[today] + conformity * (shown[today].mean(axis=1) - honest[today]))
+        for item, rating in zip(items, ratings[today], strict=True):
+            earlier[item].append(rating)
+    return ratings, summaries((shown.reshape(-1, sample, 1) ** np.arange(4)).sum(axis=1), "all")
 
 
 def summaries(sums: np.ndarray, origin: str) -> pl.Series:

@@ -53,7 +53,7 @@ def long_is_not_better(rng, size):
     return videos(rng, size, merit_of_length=0.0)
 
 
-def listening(rng, size, rise, mixing):
+def listening(rng, size, rise, mixing, finished=0.0):
     """Each user's playlist holds the favourite 6 of their 18 tracks. `mixing` is how often those are met elsewhere."""
     world = World(rng, users=1000, base=0.0)
     duration = rng.integers(150_000, 330_000, world.items)
@@ -65,6 +65,8 @@ def listening(rng, size, rise, mixing):
     track = best_first(fondness)[users, place]
     items, own = library[users, track], (place < 6) & (rng.random(len(users)) >= mixing)
     log_share = -1.7 + 0.25 * fondness[users, track] + rise * own + rng.normal(0, 0.35, len(users))
+    if finished:  # this share of the tracks is nearly always played to the end
+        log_share[(items < finished * world.items) & (rng.random(len(users)) < 0.97)] = 0
     plays = {
         "event_id": ids("p", np.arange(len(users))),
         "timestamp": times,
@@ -97,3 +99,9 @@ def playlists_of_favourites(rng, size):
     Breaks the assumption that a user's level and an item's level explain how long a play would have run.
     """
     return listening(rng, size, rise=0.0, mixing=0.0)
+
+
+@service
+def playlists_finished_anyway(rng, size):
+    """As `own_playlists`, but half of the tracks are nearly always played to their end, and have no room to rise."""
+    return listening(rng, size, rise=0.3, mixing=0.4, finished=0.5)
