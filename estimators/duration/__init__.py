@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unskew.columns.arrays import Floats, Ints
+from unskew.columns.arrays import Flags, Floats, Ints
 from unskew.columns.loops import compiled
 from unskew.columns.notes import Note
 from unskew.columns.state import State
@@ -49,6 +49,10 @@ def quantile(played_ms: Floats, duration_ms: Floats, parameters: Parameters) -> 
         longer = np.where(band == BANDS, 0, _length(duration_ms) - worth["usual_length"])
         return np.asarray(np.clip(quantiles + worth["per_doubling"] * longer, 0, 1))
     return quantiles
+
+
+def is_full(played_ms: Floats, duration_ms: Floats) -> Flags:
+    return np.asarray((duration_ms > 0) & (np.abs(_place(played_ms, duration_ms)[1]) < FULL))
 
 
 def _length(duration_ms: Floats) -> Floats:

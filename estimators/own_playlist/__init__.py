@@ -9,6 +9,7 @@ from unskew.columns.keys import share_of
 from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays, TrainingBatch
+from unskew.estimators.duration import is_full
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
 from unskew.estimators.own_playlist.same_pair import LEAST, SamePair
 from unskew.estimators.statistics.evidence import Evidence, group_of, support
@@ -18,6 +19,7 @@ from unskew.schemas.settings import Settings
 
 PAIRS, SAMPLED_PAIRS = 250_000, 60_000
 SHARES = 256
+LEAST_ROOM = 0.25  # a smaller share of plays would magnify the error in the lift
 PLAYS_SEEN = Note("own_playlist", 0)  # while the sample was needed
 UNLIFTED = "unlifted"
 
@@ -92,7 +94,7 @@ class OwnPlaylist(Estimator):
         bias = Bias(
             self.name, "all", "observational", applied != 0, lift, low, high, pairs.observations, advice, details
         )
-        return Estimate([bias], {"lift": applied} if applied else None)
+        return Estimate([bias], _shared_out(applied, *pairs.full_shares()) if applied else None)
 
     def _what_is_missing(self) -> str:
         own, timed, _ = self._sources.sums[:, 1].sum(axis=0) if self._sources.started else (0, 0, 0)
@@ -113,8 +115,15 @@ class OwnPlaylist(Estimator):
         if (plays := batch.plays) is not None and (own := _own(plays) & ~np.isnan(plays.label)).any():
             # Clipping cannot be undone, and the estimator must see the label as it was.
             plays.frame = plays.frame.with_columns(**{UNLIFTED: plays.label})
-            plays.label = np.where(own, np.clip(plays.label - parameters["lift"], 0, 1), plays.label)
+            full = is_full(plays.played_ms, plays.duration_ms)
+            lift = parameters["lift"] * (1 - full * parameters.get("full_anyway", 0))
+            plays.label = np.where(own, np.clip(plays.label - lift, 0, 1), plays.label)
             plays.corrections[OwnPlaylist.name] = own
+
+
+def _shared_out(lift: float, full: float, full_anyway: float) -> Parameters:
+    """Plays that would have been full anyway had no room to rise, so the mean lift is all that of the others."""
+    return {"lift": lift / max(1 - full_anyway, LEAST_ROOM), "full_anyway": full_anyway / max(full, 1e-9)}
 
 
 def _own(plays: Plays) -> Flags:

@@ -6,7 +6,8 @@ from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import pair_keys
 from unskew.columns.loops import compiled
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events
+from unskew.columns.training_batch import Events, Plays
+from unskew.estimators.duration import is_full
 from unskew.estimators.statistics.evidence import Evidence, group_of
 from unskew.schemas.settings.memory import Memory
 
@@ -18,6 +19,7 @@ class SamePair:
     def __init__(self, state: State, name: str, limit: int, memory: Memory, half_life_days: float) -> None:
         self._pairs = state.table(name, min(limit, memory.pairs // 4 + 1), memory.idle_s, user="user")
         self._evidence = Evidence(state, name, (2,), half_life_days, LEAST)
+        self._full = Evidence(state, f"{name}.full", (4,), half_life_days, LEAST)
 
     @property
     def observations(self) -> int:
@@ -35,7 +37,7 @@ class SamePair:
             since = self._pairs.column("since", np.int64)
             since[rows] = np.where(since[rows] == 0, events.time[at], np.minimum(since[rows], events.time[at]))
 
-    def compare(self, plays: Events, at: Ints, own: Flags, label: Floats) -> None:
+    def compare(self, plays: Plays, at: Ints, own: Flags, label: Floats) -> None:
         """Adds to the evidence what these plays change in their pairs' terms."""
         if not len(self._pairs):
             return
@@ -44,8 +46,18 @@ class SamePair:
         if not len(at := at[followed]):
             return
         rows = self._pairs.touch(self._pairs.keys[rows[followed]])
-        changes = _add_plays(self._pairs.column("sums", width=4), rows, own[at], label[at])
-        self._evidence.add(plays.time[at], group_of(plays.user[at]), plays.trust[at], list(changes))
+        own, full = own[at], is_full(plays.played_ms[at], plays.duration_ms[at]).astype(label.dtype)
+        in_labels = _add_plays(self._pairs.column("sums", width=4), rows, own, label[at])
+        in_full = _add_plays(self._pairs.column("full", width=4), rows, own, full)
+        observed = plays.time[at], group_of(plays.user[at]), plays.trust[at]
+        self._evidence.add(*observed, list(in_labels))
+        self._full.add(*observed, [*in_full, own * full, own * 1.0])
+
+    def full_shares(self) -> tuple[float, float]:
+        """The share of own plays that are full, and the share that would have been full from elsewhere too."""
+        rise, weight, full, own = self._full.sums.sum(axis=0)
+        share = full / max(own, 1)
+        return float(share), float(np.clip(share - rise / max(weight, FEW_PAIRS), 0, share))
 
     def lift(self) -> list[float] | None:
         """How far the own plays' labels lie above the others', with its bounds."""
