@@ -1,6 +1,6 @@
 """How right the scores and the estimates are, with default settings, beside tuned alternatives.
 
-python benchmarks/accuracy.py [FOLDER] [--quick] [--seeds 3] [--only scores|estimates|effects]
+python benchmarks/accuracy.py [FOLDER] [--quick] [--seeds 3] [--only scores|estimates|services|effects]
 
 FOLDER holds the public data sets; without it only simulations run. The exit status is 1 if a target is missed.
 """

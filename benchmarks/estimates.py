@@ -29,9 +29,8 @@ EVIDENCE = {
     "5% RandPair": {"shuffle": "randpair"},
     "30% contexts": {"shuffled_share": 0, "context_share": 0.3},
     "ranker scores": {"shuffled_share": 0, "ranker_scores": True},
-    "repeated exposures": {"shuffled_share": 0},
-    "5% shuffled, few repeats": {"users": 100_000, "items": 5000},
-    "nothing (not applied)": {"shuffled_share": 0, "users": 100_000, "items": 5000},
+    "5% shuffled, 100,000 users": {"users": 100_000, "items": 5000},
+    "nothing (not applied)": {"shuffled_share": 0},
 }
 
 

@@ -99,7 +99,7 @@ def rows(seeds, names=SERVICES, size=1):
             off = f", off by {np.mean(found):.3f} (at most {max(found):.3f})" if found else ""
             said.append(f"{bias} applied in {applied} of {seeds}{off}")
         score, raw = np.mean([outcome.regrets for outcome in outcomes], axis=0)
-        measured = f"{'; '.join(said) or 'held back'}. Regret {score:.3f}, raw {raw:.3f}"
+        measured = f"{'; '.join(said) or 'no curve or pull applied'}. Regret {score:.3f}, raw {raw:.3f}"
         met = all(map(is_right, errors)) and score <= REGRET_RATIO * raw
         yield Row(name, measured, "right or not applied; regret within 5% of raw", bool(met))
         if name == "sparse":

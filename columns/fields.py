@@ -113,7 +113,9 @@ BY_SHAPE = {
     Shape.NUMBERS: _each(pl.Binary, lambda numbers: array("f", numbers).tobytes(), lambda b: np.frombuffer(b, "f4")),
     Shape.SUMMARY: _each(pl.Binary, lambda one: _pack_summaries([one]), lambda packed: _unpack_summaries(packed)[0]),
     Shape.SUMMARIES: _each(pl.Binary, _pack_summaries, _unpack_summaries),
-    Shape.NESTED: _text(lambda value: orjson.dumps(value).decode() if value else "", orjson.loads),
+    **dict.fromkeys(
+        (Shape.SLOTS, Shape.NESTED), _text(lambda value: orjson.dumps(value).decode() if value else "", orjson.loads)
+    ),
     Shape.TIMESTAMP: _numbers(pl.Int64),
 }
 CODECS = {name: BY_SHAPE[shape] for name, shape in (SHAPES | {"length": Shape.SLOT}).items()}

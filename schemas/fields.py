@@ -19,6 +19,7 @@ class Shape(enum.Enum):
     IDS = enum.auto()  # an array of them, which is never absent
     NAMES = enum.auto()
     NUMBERS = enum.auto()
+    SLOTS = enum.auto()
     SUMMARY = enum.auto()
     SUMMARIES = enum.auto()
     NESTED = enum.auto()  # any other array or object
@@ -49,6 +50,8 @@ def _array_shape(entry: list[inspect.Type], required: bool) -> Shape:
     match entry:
         case [inspect.FloatType()]:
             return Shape.NUMBERS
+        case [inspect.IntType()]:
+            return Shape.SLOTS
         case [inspect.StructType(cls=struct)] if struct is Summary:
             return Shape.SUMMARIES
         case _ if _is_text(entry):

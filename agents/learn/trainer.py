@@ -26,7 +26,7 @@ GENERATION = Note("generation", 0)  # names this state apart from any that a reb
 LATEST_TIME = Note[int | None]("time", None)  # of any event that has been learnt
 MOST_FORECASTS = 20_000  # slots of a batch
 OBSERVED_ONLY = 'Its `mode` is "observe".'
-NO_EFFECT = "The effect cannot be told from none, so nothing is corrected."
+NO_EFFECT = "The effect is not clear enough to correct: that takes an estimate of nearly twice its margin."
 
 
 class Trainer:
@@ -55,7 +55,7 @@ class Trainer:
                 countries.locate_users(self.state, self.users, events)
             self.state.notes[LATEST_TIME] = max(self.state.notes[LATEST_TIME] or 0, int(events.time.max()))
         trust_in(batch, self.state)
-        if batch.lists is not None and batch.lists.has("shuffled"):
+        if batch.lists is not None and (batch.lists.has("shuffled") or batch.lists.has("row_shuffled")):
             self._forecast(batch.lists)
         self.model.learn(batch, *self._correct(batch))  # first, since it finds the scale of the ratings
         for estimator in self.estimators:
@@ -89,7 +89,7 @@ class Trainer:
         }
 
     def _forecast(self, lists: Lists) -> None:
-        shuffled = np.flatnonzero(lists.shuffles[1] >= 0)
+        shuffled = np.flatnonzero((lists.shuffles[1] >= 0) | (lists.numbers("row_shuffled", 0) > 0))
         entry, owner = entries(lists, shuffled[:: 1 + int(lists.lengths[shuffled].sum()) // MOST_FORECASTS])
         if scores := self.predict(lists.user[owner], lists.item[entry]):
             lists.forecast[entry] = np.log(np.maximum(scores["raw_score"], 1e-30))

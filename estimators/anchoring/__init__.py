@@ -62,13 +62,17 @@ class Anchoring(Estimator):
         previous_row = self.items.find(ratings.frame["previous_item"].to_numpy())
         if not len(at := np.flatnonzero(anchored & (ratings.trust > 0) & (previous_row >= 0))):
             return
-        known, trust = known[:, at], ratings.trust[at]
-        now, then = ratings.raw[at], previous[at]
-        surprises = (
-            pull.surprises(self.items.column("anchoring.before", width=3), ratings.item_row[at], known[1], now, trust),
-            pull.surprises(self.items.column("anchoring.after", width=3), previous_row[at], known[0], then, trust),
+        quality, previous_quality, previous_anchor = known[:, at]
+        trust, now, then = ratings.trust[at], ratings.raw[at], previous[at]
+        sides = (
+            ("anchoring.before", ratings.item_row[at], [previous_quality, now, anchor[at]]),
+            ("anchoring.after", previous_row[at], [quality, then, previous_anchor]),
         )
-        terms = pull.terms(now, then, anchor[at], known, *surprises)
+        forwards, backwards = (
+            pull.surprises(self.items.column(name, width=4), rows, np.array(values), trust)
+            for name, rows, values in sides
+        )
+        terms = pull.terms(forwards, backwards, (now - quality) - (then - previous_quality))
         band, before = pull.band_of(ratings.numbers("gap_ms")[at]), self._pull.halvings
         self._pull.add(ratings.time[at], group_of(ratings.user[at]), ratings.trust[at], terms, band)
         self._table.add(previous[at], ratings.raw[at], ratings.trust[at], scale, 0.5 ** (self._pull.halvings - before))

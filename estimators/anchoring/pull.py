@@ -41,33 +41,29 @@ def recall(
 
 
 @compiled
-def surprises(usual: Floats, item: Ints, neighbour_quality: Floats, rating: Floats, trust: Floats) -> Floats:
-    """How far the neighbour's quality and the rating lie from the item's earlier ones with a neighbour on that side.
+def surprises(usual: Floats, item: Ints, values: Floats, trust: Floats) -> Floats:
+    """How far a neighbour's quality, the rating and its anchor lie from those of the item's earlier pairs.
 
-    Their products add up to the covariance within items, as in Welford's method.
+    Products with the first add up to covariances within items, as in Welford's method.
     """
-    found = np.zeros((2, len(item)))
+    found = np.zeros(values.shape)
     for at, row in enumerate(item):
         count = usual[row, 0]
-        quality_gap, rating_gap = neighbour_quality[at] - usual[row, 1], rating[at] - usual[row, 2]
-        found[0, at], found[1, at] = quality_gap * count / (count + 1), rating_gap
+        for kind in range(len(values)):
+            found[kind, at] = values[kind, at] - usual[row, 1 + kind]
+            usual[row, 1 + kind] += found[kind, at] * trust[at] / (count + trust[at])
+        found[0, at] *= count / (count + 1)
         usual[row, 0] = min(count + trust[at], NEIGHBOUR_MEMORY)
-        usual[row, 1] += quality_gap * trust[at] / (count + trust[at])
-        usual[row, 2] += rating_gap * trust[at] / (count + trust[at])
     return found
 
 
-def terms(
-    rating: Floats, previous: Floats, anchor: Floats, known: Floats, before: Floats, after: Floats
-) -> list[Floats]:
+def terms(before: Floats, after: Floats, rise: Floats) -> list[Floats]:
     """`before` holds the surprises to this item, and `after` those to the previous one.
 
     Neither rating is measured from the user's own mean, which comes from the past alone and so is not symmetric.
     """
-    quality, previous_quality, previous_anchor = known
-    effect = before.prod(axis=0) - after.prod(axis=0)
-    rises = np.sign((rating - quality) - (previous - previous_quality))
-    return [np.ones(len(effect)), effect, before[0] * anchor - after[0] * previous_anchor, effect**2, rises]
+    effect, leverage = before[0] * before[1:] - after[0] * after[1:]
+    return [np.ones(len(effect)), effect, leverage, effect**2, np.sign(rise)]
 
 
 class Fading:

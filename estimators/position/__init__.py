@@ -19,10 +19,11 @@ from unskew.estimators.position.evidence.shuffles import Shuffles
 from unskew.estimators.position.refutation import Tested, tested
 from unskew.estimators.position.report import report
 from unskew.estimators.position.rows import carousels_like, observe_rows, row_attention, row_of
+from unskew.estimators.position.scrolling import scroll_sums
 from unskew.estimators.position.slots import by_slot
 from unskew.estimators.position.smoothing import Gaussian
-from unskew.estimators.position.sources import BALANCE, CLICK_MODEL, DETAIL, SHUFFLES
-from unskew.estimators.position.surface import SURFACES, Surface
+from unskew.estimators.position.sources import BALANCE, CLICK_MODEL, DETAIL, SCROLLING, SHUFFLES
+from unskew.estimators.position.surface import MOST_ROWS, SURFACES, Surface
 from unskew.estimators.statistics.evidence import group_of
 from unskew.estimators.statistics.interactions import given
 from unskew.schemas.biases import Bias
@@ -41,7 +42,7 @@ class Position(Estimator):
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         self._options = settings.corrections.position
-        self._harvest = Harvest(state, settings.memory)
+        self._harvest = Harvest(state, settings.memory, self.items)
         self._surfaces = state.notes[SURFACES]
 
     def observe(self, batch: TrainingBatch) -> None:
@@ -75,6 +76,8 @@ class Position(Estimator):
         detail += new[1]
         self._harvest.observe(surface, lists, which, shuffles.lists)
         observe_rows(surface, lists, which)
+        if lists.has("seen_slots"):
+            surface.add(SCROLLING, lists.time[which], scroll_sums(lists, which, surface.cells))
 
     def _gather_shuffles(self, surface: Surface, lists: Lists, which: Ints, shuffles: Shuffles) -> None:
         if len(shuffled := which[shuffles.lists[which]]):
@@ -136,8 +139,8 @@ class Position(Estimator):
         if (lists := batch.lists) is None:
             return
         names, surface_of = lists.surfaces
-        has_curve, attention = np.array([name in parameters["curves"] for name in names]), parameters.get("rows")
-        in_rows = given(lists, "row") & bool(attention)
+        has_curve, attention = np.array([name in parameters["curves"] for name in names]), parameters.get("rows", {})
+        in_rows = given(lists, "row") & np.array([name in attention for name in names])[surface_of]
         if not (corrected := has_curve[surface_of] | in_rows).any():
             return
         slots = int(lists.slot[lists.starts[1:] - 1].max())
@@ -151,8 +154,9 @@ class Position(Estimator):
         if any(len(by_clicks_above) > 1 for by_clicks_above in curves):
             places += clicks_above(lists) * slots
         lists.propensity = table.take(places)
-        if attention and in_rows.any():
-            lists.propensity *= np.repeat(np.take(attention, row_of(lists), mode="clip"), lists.lengths)
+        if in_rows.any():
+            by_row = np.array([np.take(attention.get(name, [1]), range(MOST_ROWS), mode="clip") for name in names])
+            lists.propensity *= np.repeat(by_row[surface_of, row_of(lists)], lists.lengths)
         lists.label[lists.clicks] /= lists.propensity[lists.clicks]
         lists.weight *= lists.propensity
         lists.corrections[Position.name] = corrected

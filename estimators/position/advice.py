@@ -18,12 +18,15 @@ NO_CLICKS = (
 )
 SHUFFLE = "Put a few percent of lists in random order, and log `shuffled`."
 SHUFFLE_MORE = "More shuffled lists will settle it."
-CONFOUNDED = "The logs cannot tell position from relevance, so this curve is likely too steep and is not applied."
+CONFOUNDED = (
+    "The logs cannot tell position from relevance, so this curve, which follows the click rates, is not applied."
+)
 FEW_SO_FAR = "The evidence from {sources} has too few clicks so far."
 FLAT = "The curve cannot be told from a flat one, so there is nothing to correct."
 VAGUE = "Too few clicks have been compared for the curve to be applied."
 SAMPLING_ONLY = "The interval covers sampling error only."
-INFERRED = "No chain of shuffled groups links slot {slot} to the slots above, so its value is inferred."
+INFERRED = "No chain of shuffled groups links slot {slot} to the slots above, so the step to it is inferred."
+UNMEASURED = "No shuffled group holds slot {slot}, so its value is inferred from the shape of the others."
 
 
 def held_back(surface: Surface, curve: Curve, tests: Tested) -> str | None:
@@ -42,9 +45,10 @@ def caution(surface: Surface, curve: Curve, tests: Tested) -> str | None:
     """For a curve that is applied."""
     if curve.source != SHUFFLES:
         return _sentences(SAMPLING_ONLY, tests.refuted.get(SHUFFLES), _next_step(surface, tests))
-    last = max(cell for cell, basis in enumerate(curve.basis) if basis == SHUFFLES)
-    cell = curve.unlinked or last + 1
-    return INFERRED.format(slot=int(np.searchsorted(CELL_OF, cell))) if cell < len(curve.basis) else None
+    unshuffled = next((cell for cell, basis in enumerate(curve.basis) if basis != SHUFFLES), None)
+    inferred = ((UNMEASURED, unshuffled), (INFERRED, curve.unlinked))
+    said = (words.format(slot=max(np.searchsorted(CELL_OF, cell), 1)) for words, cell in inferred if cell is not None)
+    return _sentences(*said) or None
 
 
 def _next_step(surface: Surface, tests: Tested) -> str | None:

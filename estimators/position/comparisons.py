@@ -24,6 +24,13 @@ class Comparisons:
     measured: Flags  # the cells that are in any comparison
     linked: Flags  # to the first of those, by a chain of comparisons
 
+    @property
+    def page_breaks(self) -> Flags:
+        """The measured cells past which no comparison from above reaches, but for the first."""
+        cells, met = np.arange(len(self.wins)), self.wins + self.wins.T > 0
+        reach = np.maximum.accumulate((met * cells).max(axis=1))
+        return np.asarray(self.measured & (np.append(0, reach[:-1]) < cells) & (cells > self.measured.argmax()))
+
 
 def pooled(wins_by_group: Floats) -> Comparisons:
     """The groups' total. How far their own curves differ shows how many independent clicks it is worth."""

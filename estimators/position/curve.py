@@ -23,7 +23,7 @@ from unskew.estimators.statistics.evidence import T_95, jackknife
 FEW_CLICKS = 20
 CONVINCING = 4.0  # a log Bayes factor
 # Mean standard errors of log θ: for observational evidence to count, for a curve to be applied, and to be settled.
-PRECISE, USABLE, SETTLED = 0.075, 0.25, 0.06
+PRECISE, USABLE, SETTLED = 0.09, 0.25, 0.06
 CONFOUNDING = 0.1  # the mean |log θ| that observational evidence may show where there is no bias
 
 
@@ -80,7 +80,7 @@ def fit_curve(click_sums: Floats, wins: dict[str, Floats], alike: list[Gaussian]
         found = pooled(wins[source])
         curve.clicks[source] = round(found.clicks)
         # A prior that is listed several times weighs so much more.
-        shapes = plain_shapes(len(margin)) + 3 * shapes_like(_bridged(click_model, found.measured))
+        shapes = plain_shapes(len(margin)) + 3 * shapes_like(_bridged(click_model, found))
         fitted = posterior(found.wins, shapes + earlier * len(shapes))
         if source == SHUFFLES or _mean_error(posterior(found.wins, shapes).curve, found.measured) < PRECISE:
             _adopt(curve, source, found, fitted)
@@ -105,9 +105,17 @@ def _mean_error(curve: Gaussian, measured: Flags) -> float:
     return float(curve.anchored(int(measured.argmax())).errors[measured][1:].mean())
 
 
-def _bridged(click_model: Gaussian, measured: Flags) -> Gaussian:
-    """Unmeasured cells among or above the measured ones hold adverts or nothing, so their clicks are ignored."""
+def _bridged(click_model: Gaussian, found: Comparisons) -> Gaussian:
+    """Unmeasured cells among or above the measured ones hold adverts or nothing, so their clicks are ignored.
+
+    So is the step to a page that no comparison links to those above, since other items and keener users fill it.
+    """
+    measured = found.measured
     depth, curve = LOG_SLOT[: len(measured)], click_model.mean
     kept = measured | (np.arange(len(measured)) > np.flatnonzero(measured)[-1])
     above = np.minimum(depth - depth[kept][0], 0) * np.polyfit(depth[kept], curve[kept], 1)[0]
-    return Gaussian(np.interp(depth, depth[kept], curve[kept]) + above, click_model.covariance * np.outer(kept, kept))
+    curve = np.interp(depth, depth[kept], curve[kept]) + above
+    slopes, linked = np.diff(curve) / np.diff(depth), ~found.page_breaks[1:]
+    slopes = np.interp(depth[1:], depth[1:][linked], slopes[linked])
+    curve = np.cumsum(np.append(curve[0], slopes * np.diff(depth)))
+    return Gaussian(curve, click_model.covariance * np.outer(kept, kept))

@@ -32,6 +32,7 @@ STOPPED, NEW_LAYOUT = 0.05, 0.1  # half-lives without a shuffled list, and a mea
 PINNED_SLOT, DISORDER_SHARE = 1 / 3, 0.05  # the share of misplaced items: in one slot, and in all the others
 DRIFT = 0.1  # of the mean log θ, margin included
 PERSONAL = 0.05  # the share by which one user may see fewer changes of order
+KEENER = 0.05  # the mean log of the keenness of those who see a slot
 FLIPPED_SHARE, FEW_PAIRS = 0.02, 200
 
 NOT_RANDOM = (
@@ -45,8 +46,10 @@ TRUST_BIAS = (
     "which dividing by a propensity would make worse, so the curve is not applied."
 )
 NOT_IN_ORDER = (
-    "The lists are not in the order of their `ranker_scores`. Log the scores that decide the order, after any boost."
+    "The lists are not in the order of their `ranker_scores`, or their items never change slots. Log the scores that "
+    "decide the order, after any boost."
 )
+KEEN_SCROLLERS = "Those who scroll further also click more, which only shuffled lists can allow for."
 DRIFTING = (
     "Within a `context`, items may not keep their appeal as they move: the order is personal, or showings that are far "
     "apart in time give another curve than close ones, or too few are close to tell."
@@ -72,11 +75,14 @@ def tested(surface: Surface) -> Tested:
         RANKERS: (_steady_rankers, UNSTEADY),
     }
     for source, (test, why) in tests.items():
-        if surface.has(source):
-            if (wins := test(surface)) is None:
-                result.refuted[source] = why
-            else:
-                result.wins[source] = wins
+        if not surface.has(source):
+            continue
+        if source != SHUFFLES and np.log(surface.keenness).mean() > KEENER:
+            result.refuted[source] = KEEN_SCROLLERS
+        elif (wins := test(surface)) is None:
+            result.refuted[source] = why
+        else:
+            result.wins[source] = wins
     if SHUFFLES in result.wins and _shuffles_are_outdated(surface):
         del result.wins[SHUFFLES]
         result.refuted[OLD_SHUFFLES] = OUTDATED
@@ -120,9 +126,11 @@ def _shows_trust_bias(surface: Surface) -> bool:
 
 
 def _ordered_scores(surface: Surface) -> Floats | None:
-    """A slot whose items are often misplaced is filled by a rule, even when they happen to fit, and so is left out."""
-    shown, misplaced = surface.sums(DISORDER)[0].T if surface.has(DISORDER) else np.zeros((2, surface.cells))
-    ranked = misplaced <= PINNED_SLOT * shown
+    """A slot whose items are often misplaced, or never stand elsewhere, is filled by a rule, and so is left out."""
+    if not surface.has(DISORDER):
+        return None
+    shown, misplaced, stuck = surface.sums(DISORDER)[0].T
+    ranked = np.maximum(misplaced, stuck) <= PINNED_SLOT * shown
     if ranked.mean() < 0.5 or misplaced[ranked].sum() >= DISORDER_SHARE * shown[ranked].sum():
         return None
     return np.asarray(surface.wins(SCORES) * np.outer(ranked, ranked))

@@ -7,5 +7,5 @@ CONTEXT_LAGS = {"contexts_4": 4, "contexts_32": 32, CONTEXTS: 2000}
 CLICK_MODEL, DETAIL = "click_model", "detail"
 # What could refute the shuffles, the scores, the contexts and the rankers.
 BALANCE, DISORDER, CONTEXT_FLIPS, FLIPS = "balance", "disorder", "context_flips", "flips"
-ROWS = "rows"
+ROWS, SCROLLING = "rows", "scrolling"
 EXTRAPOLATED = "extrapolated"  # in place of a source, for a slot that no comparison reaches

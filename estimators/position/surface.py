@@ -11,6 +11,7 @@ from unskew.estimators.position.comparisons import pooled
 from unskew.estimators.position.curve import Curve
 from unskew.estimators.position.evidence.balance import TERMS
 from unskew.estimators.position.evidence.click_model import CLICKS_ABOVE, SEEN, SHOWN
+from unskew.estimators.position.scrolling import keenness
 from unskew.estimators.position.slots import CELL_OF
 from unskew.estimators.position.smoothing import surprise
 from unskew.estimators.position.sources import (
@@ -21,6 +22,7 @@ from unskew.estimators.position.sources import (
     DISORDER,
     FLIPS,
     ROWS,
+    SCROLLING,
     SHUFFLES,
 )
 from unskew.estimators.statistics.evidence import GROUPS, fading
@@ -97,10 +99,11 @@ class Surface:
             CLICK_MODEL: (GROUPS, self.cells, 2),
             DETAIL: (2, CLICKS_ABOVE, self.cells, 4),
             BALANCE: (GROUPS, 2, TERMS),
-            DISORDER: (self.cells, 2),
+            DISORDER: (self.cells, 3),
+            SCROLLING: (self.cells, 4),
             FLIPS: (2,),
             CONTEXT_FLIPS: (2, 2),
-            ROWS: (GROUPS, MOST_ROWS, 2),
+            ROWS: (GROUPS, MOST_ROWS, 4),
         }
         shape = (2, *shapes.get(source, (GROUPS, self.cells, self.cells)))
         sums = self.state.array(self._key(source), shape, np.float64 if source in shapes else np.float32)
@@ -135,16 +138,27 @@ class Surface:
     def _key(self, source: str) -> str:
         return f"position.{source}.{self.name}"
 
+    @property
+    def keenness(self) -> Floats:
+        return keenness(self.sums(SCROLLING)[0]) if self.has(SCROLLING) else np.ones(self.cells)
+
+    def add(self, source: str, time: Ints, sums: Floats) -> None:
+        """To both layers. A source starts with its first sums that are not all 0."""
+        if self.has(source) or sums.any():
+            weight = self.fade(source, time).mean()
+            self.sums(source)[...] += weight * sums
+
     def wins(self, source: str, layer: int = 0) -> Floats:
         """Shuffled slots are compared by their clicks per view, since a slot that is not seen is no evidence.
 
+        A view counts for as much as its viewers are keen.
         Using only the lists in which both were seen would be wrong: people stop scrolling when they have clicked.
         """
         wins: Floats = self.sums(source)[layer] * (1 - np.eye(self.cells))
         if source != SHUFFLES:
             return wins
         shuffled = self.sums(DETAIL)[layer, 1].sum(axis=0)
-        seen = (shuffled[:, SEEN] + 1e-12) / (shuffled[:, SHOWN] + 1e-12)
+        seen = self.keenness * (shuffled[:, SEEN] + 1e-12) / (shuffled[:, SHOWN] + 1e-12)
         return np.asarray(wins * np.minimum(seen / seen[:, None], 1))
 
     def end_spell(self, curve: Curve) -> bool:

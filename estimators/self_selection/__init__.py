@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from unskew.columns.arrays import Floats, Ints, Keys
+from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings, TrainingBatch
@@ -67,6 +67,7 @@ class SelfSelection(Estimator):
         self._options = settings.corrections.self_selection
         shape = (ACTIVITY_BANDS, 2)
         self._activity = Evidence(state, "self_selection.activity", shape, self._options.half_life_days, LEAST)
+        self._drift = Evidence(state, "self_selection.drift", shape, self._options.half_life_days, LEAST)
         self._taste = Taste(state, self._options.half_life_days)
 
     def observe(self, batch: TrainingBatch) -> None:
@@ -75,11 +76,19 @@ class SelfSelection(Estimator):
         weight = ratings.trust * scale.holds(ratings.raw)
         self._taste.observe(ratings, weight, scale)
         terms = [np.ones(len(ratings)), ratings.raw]
-        self._activity.add(ratings.time, group_of(ratings.user), weight, terms, _activity_band(ratings))
+        observed, band = (ratings.time, group_of(ratings.user), weight), _activity_band(ratings)
+        self._activity.add(*observed, terms, band)
+        self._drift.add(*observed, [terms[0], ratings.raw - self._first_ratings(ratings, weight > 0)], band)
         rows, stored = ratings.item_row, self.items.column(ITEMS, np.float64, 3)
         stored[rows, 0], stored[rows, 1], stored[rows, 2] = *self._item_sums(rows).T, self._activity.halvings
         for column, term in enumerate(terms):
             np.add.at(stored[:, column], rows, weight * term)
+
+    def _first_ratings(self, ratings: Ratings, sound: Flags) -> Floats:
+        known, first = self.users.column("self_selection.first", width=2).T
+        new = np.flatnonzero(sound & (known[ratings.user_row] == 0))[::-1]
+        known[ratings.user_row[new]], first[ratings.user_row[new]] = 1, ratings.raw[new]
+        return np.asarray(first[ratings.user_row])
 
     def _item_sums(self, rows: Ints) -> Floats:
         count, total, halvings = self.items.column(ITEMS, np.float64, 3).take(rows, axis=0).T
@@ -131,11 +140,19 @@ class SelfSelection(Estimator):
         return Factor(weights, *_shift(by_group), clipped, efficiency)
 
     def _by_activity(self) -> Factor:
-        """A count so far says little of a new user, so each is taken to have a typical user's count on top."""
+        """A count so far says little of a new user, so each is taken to have a typical user's count on top.
+
+        Where each user's own ratings drift from their first, as down a sorted screen, that part is no selection.
+        """
         sums, rated = self._activity.sums, 1.5 * 2.0 ** np.arange(ACTIVITY_BANDS)
         counts = sums[..., 0].sum(axis=0)
         weights, clipped, efficiency = self._inverse(rated + np.average(rated, weights=counts), counts)
-        return Factor(weights, *_shift(np.c_[sums.sum(axis=1), weights @ sums]), clipped, efficiency)
+        drifts = self._drift.sums
+        (shift, margin), (drift, doubt) = (_shift(np.c_[one.sum(axis=1), weights @ one]) for one in (sums, drifts))
+        if support(drift, doubt):
+            # The weights would undo the drift too, so its size counts against them.
+            shift, margin = shift - drift, margin + doubt + abs(drift)
+        return Factor(weights, shift, margin, clipped, efficiency)
 
     def _inverse(self, rates: Floats, counts: Floats) -> tuple[Floats, float, float]:
         """Weights with a mean of 1 over the ratings, the share of ratings that was clipped, and the efficiency."""

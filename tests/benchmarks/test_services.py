@@ -45,7 +45,10 @@ def test_logs_can_be_written_and_clicks_follow_the_planted_truth(name):
     assert service.regret(lambda users, items: service.regret.value.ravel()) == pytest.approx(0, abs=1e-9)
     assert service.regret(lambda users, items: np.zeros(len(users))) > 0.1
     if service.curves:
-        assert (service.frames["impressions"]["item_ids"].list.n_unique() == service.frames["impressions"]["item_ids"].list.len()).all()
+        assert (
+            service.frames["impressions"]["item_ids"].list.n_unique()
+            == service.frames["impressions"]["item_ids"].list.len()
+        ).all()
         totals = slots_of(service).group_by("slot").agg(pl.col("click", "chance").sum())
         assert ((totals["click"] - totals["chance"]).abs() < 4.5 * totals["chance"].sqrt()).all()
 

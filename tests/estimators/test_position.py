@@ -267,3 +267,60 @@ def test_ranklens_gives_its_measured_curve(public_data, marked, status):
     assert bias.status == status
     assert np.abs(bias.estimate - rates / rates[0]).mean() < 0.01
     assert bias.estimate[-1] > bias.estimate[-2] + 0.05
+
+
+def test_an_advert_that_carries_the_score_of_its_slot_is_no_evidence():
+    frames = service(lists=40_000, shuffled_share=0, ranker_scores=True)
+    advert = pl.format("advert {}", pl.int_range(pl.len()) % 3)
+    lists = frames["impressions"].with_columns(item_ids=pl.concat_list(advert, pl.col("item_ids").list.slice(1)))
+    plays = with_slots(frames)
+    clicked = lists.sample(fraction=0.02, seed=0).with_columns(item_id=pl.col("item_ids").list.first())
+    plays = [plays.filter(pl.col("slot") > 1), clicked.select("impression_id", "user_id", "item_id", "timestamp")]
+    bias = found({"impressions": lists, "plays": pl.concat(plays, how="diagonal").sort("timestamp")})[KEY]
+    assert bias.applied and bias.details["evidence_by_slot"][:2] == ["extrapolated", "ranker_scores"]
+    assert error(bias, FALLING / FALLING[1]) < 0.1
+
+
+def test_pages_are_joined_by_their_shape_and_not_by_the_keenness_of_those_who_turn_them():
+    frames = service(lists=40_000, shuffled_share=1, **STRANGERS)
+    plays = with_slots(frames).with_columns(later=pl.col("slot") > 5)
+    first = frames["impressions"].with_columns(pl.col("item_ids").list.head(5), shuffled=[[1, 2, 3, 4, 5]])
+    second = frames["impressions"].with_columns(pl.col("item_ids").list.tail(5), shuffled=[[6, 7, 8, 9, 10]])
+    turned = pl.col("impression_id").is_in(plays.filter("later")["impression_id"].implode()) | (
+        pl.int_range(pl.len()) % 3 == 0
+    )
+    second = second.filter(turned).with_columns(pl.col("impression_id") + "+", first_slot=6)
+    plays = plays.with_columns(pl.when("later").then(pl.col("impression_id") + "+").otherwise("impression_id"))
+    bias = found({"impressions": pl.concat([first, second], how="diagonal").sort("timestamp"), "plays": plays})[KEY]
+    assert bias.details["naive"][5] > 1.5 * FALLING[5]
+    assert bias.applied and error(bias) < 0.1 and "slot 6" in bias.advice
+
+
+def rows_of(attention, surface="default", sorted_by_appeal=False):
+    """Lists that are marked as standing in a random row of four."""
+    logs, random = (
+        only(lists=20_000, watch_time=False, countries=(), candidates=10, seed=len(surface)),
+        np.random.default_rng(0),
+    )
+    items = logs.truth.numbers(logs.impressions["item_ids"].explode(empty_as_null=False)).reshape(-1, 10)
+    promise = logs.truth.item_means("appeal")[items].sum(axis=1)
+    row = 1 + (-promise).argsort().argsort() // 5000 if sorted_by_appeal else random.integers(1, 5, 20_000)
+    lists = logs.impressions.with_columns(row=row, row_shuffled=True, surface=pl.lit(surface))
+    plays = logs.plays.join(lists.select("impression_id", "row"), "impression_id", maintain_order="left")
+    plays = plays.filter(random.random(len(plays)) < np.array(attention)[plays["row"] - 1]).drop("row", "event_id")
+    named = surface + pl.col("impression_id")
+    return {"impressions": lists.with_columns(impression_id=named), "plays": plays.with_columns(impression_id=named)}
+
+
+def test_a_surface_whose_rows_differ_from_the_others_gets_its_own_attention():
+    truths = {"tv": [1, 0.9, 0.8, 0.7], "phone": [1, 0.4, 0.2, 0.1]}
+    pages = [rows_of(attention, surface) for surface, attention in truths.items()]
+    batch, _ = last_batch({kind: pl.concat(one[kind] for one in pages).sort("timestamp") for kind in pages[0]})
+    lists = batch.lists.frame.with_columns(propensity=batch.lists.propensity[batch.lists.starts[:-1]])
+    for surface, row, propensity in lists.select("surface", "row", "propensity").unique().iter_rows():
+        assert propensity == pytest.approx(truths[surface][row - 1], rel=0.12)
+
+
+def test_rows_that_are_marked_as_shuffled_and_are_not_are_held_back():
+    bias = found(rows_of([1, 0.6, 0.4, 0.2], sorted_by_appeal=True))["row/all"]
+    assert not bias.applied and "still differ" in bias.advice

@@ -159,3 +159,10 @@ def test_assigned_ratings_give_weights_that_take_the_chosen_ones_to_their_mean(m
     assert (bias.status, bias.applied) == ("randomized", marks_are_true)
     wanted = ratings.filter("assigned")["rating"].mean()
     assert np.average(last.raw, weights=last.weight) == pytest.approx(wanted, abs=0.2)
+
+
+def test_ratings_that_fall_down_each_users_screen_are_no_selection_by_activity():
+    ratings = rated(activity_skew=0, users=2000).ratings
+    best_first = ratings.with_columns(pl.col("item_id", "rating").sort_by("rating", descending=True).over("user_id"))
+    bias = found({"ratings": best_first})[SELECTION]
+    assert not bias.applied and covers(bias, 0)

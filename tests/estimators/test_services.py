@@ -3,10 +3,15 @@
 import functools
 
 import numpy as np
+import polars as pl
 import pytest
 from robustness import Outcome, is_right
 from services import SERVICES
 
+from unskew.columns.training_batch import TrainingBatch
+from unskew.estimators.registry import apply_corrections
+from unskew.offline.replay import training_batches
+from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
 
 # These need more events for their evidence, or its refutation, to be clear.
@@ -14,9 +19,11 @@ FULL = "sparse carousels paged_feed changing_intent_scored anchored anchored_wit
 SIZES = dict.fromkeys([*FULL.split(), "long_is_better", "long_is_not_better"], 1) | {"trust": 2}
 APPLIED = {
     "position": "sparse shuffled shuffled_rising_end shuffled_when_unsure scored sorted_back_scored charts gaps "
-    "changing_intent_scored pinned_pick pinned_marked advert_first advert_first_unmarked paged_feed",
+    "changing_intent_scored pinned_pick pinned_marked advert_first advert_first_unmarked paged_feed "
+    "varied_lengths keen_scrollers",
+    "conformity": "conforming_to_samples",
     "anchoring": "anchored anchored_with_series",
-    "own_playlist": "own_playlists",
+    "own_playlist": "own_playlists playlists_finished_anyway",
     "self_selection": "rated_by_taste",
 }
 
@@ -77,3 +84,22 @@ def test_long_items_keep_what_likes_show_them_to_be_worth(name, is_better):
     assert (found.biases["duration/all"].details["merit_per_doubling"] > 0) == is_better
     score, raw = found.regrets
     assert score < 0.75 * raw
+
+
+def test_keen_scrollers_do_not_lift_the_deep_slots():
+    assert Outcome.of("keen_scrollers").errors["position"] < 0.07
+
+
+def test_items_that_are_finished_from_anywhere_lose_no_lift():
+    found = Outcome.of("playlists_finished_anyway")
+    plays = found.service.frames["plays"]
+    batch = TrainingBatch.of(
+        max(training_batches({"plays": plays}, Settings()), key=lambda one: len(one.get("plays", ())))
+    )
+    apply_corrections(batch, found.trainer.parameters)
+    labelled = batch.plays.frame.with_columns(label=batch.plays.label)
+    means = labelled.group_by("item_id").agg(
+        full=(pl.col("played_ms") == pl.col("duration_ms")).mean(),
+        lift=pl.col("label").filter("own_playlist").mean() - pl.col("label").filter(~pl.col("own_playlist")).mean(),
+    )
+    assert abs(means.filter(pl.col("full") > 0.8)["lift"].mean()) < 0.02

@@ -13,7 +13,7 @@ from unskew.schemas.mapping.rules import PLACEHOLDER, paths_of
 from unskew.schemas.settings.mapping import MILLISECONDS, Field
 
 WHOLE = (Shape.SLOT, Shape.INTEGER, Shape.TIMESTAMP)
-ARRAYS = (Shape.IDS, Shape.NAMES, Shape.NUMBERS)
+ARRAYS = (Shape.IDS, Shape.NAMES, Shape.NUMBERS, Shape.SLOTS)
 OBJECTS = (Shape.NESTED, Shape.SUMMARY, Shape.SUMMARIES)
 YES, NO = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 VALUE = pl.first()
@@ -40,10 +40,10 @@ def values_of(name: str, field: Field, records: SourceRecords, is_slot: bool = F
     if name in (*NUMERIC_FIELDS, "timestamp") or field.unit or field.add:
         return _numbers(values, shape in WHOLE, MILLISECONDS[field.unit or "ms"], field.add + _shift(field))
     if shape in ARRAYS:
-        return _arrays(values, field.split, shape)
+        values = _arrays(values, field.split, shape)
     if shape in OBJECTS:
         values = _unpacked(values)
-    return _renumbered(values) if name == "shuffled" and _shift(field) else values
+    return _renumbered(values) if (name == "shuffled" or shape == Shape.SLOTS) and _shift(field) else values
 
 
 def counts_of(values: pl.Series) -> pl.Series:
@@ -148,6 +148,8 @@ def _arrays(values: pl.Series, split: str | None, shape: Shape) -> pl.Series:
     if shape == Shape.NUMBERS:
         unquoted = VALUE.str.replace_all(r'"(-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?)"', "$1")
         return _apply(values, pl.when(~VALUE.str.contains(r"^\[(null,?)+\]$")).then(unquoted))
+    if shape == Shape.SLOTS:
+        values = values.str.replace_all(r'"?\b(\d+)(?:\.0)?\b"?', "$1")
     return _apply(values, pl.when(VALUE.str.contains(r"^-?\d")).then("[" + VALUE + "]").otherwise(VALUE))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
+from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import pair_keys, share_of
 from unskew.columns.state import State
 from unskew.columns.training_batch import Lists
@@ -23,7 +24,8 @@ LONGEST_LAG = max(CONTEXT_LAGS.values())
 
 
 class Harvest:
-    def __init__(self, state: State, memory: Memory) -> None:
+    def __init__(self, state: State, memory: Memory, items: KeyedTable) -> None:
+        self._items = items
         limit = min(memory.pairs // 8 + 1, MOST_STRATA)
         self._personal = state.table("position.repeats", limit, memory.idle_s, user="user")
         self._orders = state.table("position.orders", limit, memory.idle_s, user="user")
@@ -36,40 +38,39 @@ class Harvest:
         ranker, context = strata.text_keys(lists, "ranker", which), strata.text_keys(lists, "context", which)
         if len(charts := which[context[which] != 0]):
             self._observe_contexts(surface, lists, charts, context, ranker)
-        if len(scored := which[given(lists, "ranker_scores")[which]]):
-            self._observe_scores(surface, lists, scored, ranker, shuffled)
+        if len(scored := which[given(lists, "ranker_scores")[which] & ~shuffled[which]]):
+            self._observe_scores(surface, lists, scored, ranker)
         if len(personal := which[(context[which] == 0) & (ranker[which] != 0) & ~shuffled[which]]):
             self._observe_rankers(surface, lists, personal, ranker)
 
     def _observe_contexts(self, surface: Surface, lists: Lists, which: Ints, context: Keys, ranker: Keys) -> None:
         shown = strata.by_context(lists, which, context)
         for source, lag in CONTEXT_LAGS.items():
-            _add(surface, source, lists.time[which], self._compare(surface, lists, shown, lag))
+            surface.add(source, lists.time[which], self._compare(surface, lists, shown, lag))
         everyone = pair_keys(context, ranker)
         flips = [
             order.flips(self._orders, lists, which, audience)
             for audience in (everyone, pair_keys(everyone, lists.user))
         ]
-        _add(surface, CONTEXT_FLIPS, lists.time[which], np.array(flips))
+        surface.add(CONTEXT_FLIPS, lists.time[which], np.array(flips))
 
-    def _observe_scores(self, surface: Surface, lists: Lists, which: Ints, ranker: Keys, shuffled: Flags) -> None:
-        """A shuffled list is out of order by chance alone, so it counts whole."""
-        ordered = which[~shuffled[which]]
-        misplaced, (entry, _) = order.misplaced(lists, ordered), entries(lists, ordered)
+    def _observe_scores(self, surface: Surface, lists: Lists, which: Ints, ranker: Keys) -> None:
+        misplaced, (entry, _) = order.misplaced(lists, which), entries(lists, which)
         entry = entry[~lists.pinned[entry]]
         cell = CELL_OF[lists.slot[entry]]
-        counts = [np.bincount(cell, weights, surface.cells) for weights in (None, misplaced[entry])]
-        _add(surface, DISORDER, lists.time[which], np.column_stack(counts))
+        stuck = order.stuck(self._items.column("position.run", np.int8, 2), lists.item_row[entry], cell)
+        counts = [np.bincount(cell, weights, surface.cells) for weights in (None, misplaced[entry], stuck)]
+        misplaced[entry] |= stuck
+        surface.add(DISORDER, lists.time[which], np.column_stack(counts))
         shown = strata.by_score(lists, which, ranker, misplaced)
-        _add(surface, SCORES, lists.time[which], self._compare(surface, lists, shown, LONGEST_LAG))
+        surface.add(SCORES, lists.time[which], self._compare(surface, lists, shown, LONGEST_LAG))
 
     def _observe_rankers(self, surface: Surface, lists: Lists, which: Ints, ranker: Keys) -> None:
         opened, showings = surface.notes.get("novelty", (0, 1))
         if len(which := _sample(surface, lists, which, THINNING * (opened / showings) ** 2)):
             shown, before = strata.by_user(lists, which), len(self._personal)
-            _add(surface, RANKERS, lists.time[which], self._compare(surface, lists, shown, LONGEST_LAG, ranker))
-            _add(
-                surface,
+            surface.add(RANKERS, lists.time[which], self._compare(surface, lists, shown, LONGEST_LAG, ranker))
+            surface.add(
                 FLIPS,
                 lists.time[which],
                 order.flips(self._orders, lists, which, pair_keys(lists.user, ranker)),
@@ -99,9 +100,3 @@ def _sample(surface: Surface, lists: Lists, which: Ints, thinning: float = 1) ->
         slots[charts] *= surface.notes["charts"] / surface.notes["lists"]
     sample = SPARE_SAMPLE if surface.notes.get("settled") else SAMPLE
     return np.asarray(which[share_of(lists.user[which], SHARES) * slots < SHARES * sample])
-
-
-def _add(surface: Surface, source: str, time: Ints, sums: Floats) -> None:
-    if source in surface.notes["sources"] or sums.any():
-        weight = surface.fade(source, time).mean()
-        surface.sums(source)[...] += weight * sums

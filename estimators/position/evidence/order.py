@@ -9,7 +9,7 @@ from unskew.columns.loops import compiled
 from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import entries
 
-SHOWN, MISPLACED = range(2)
+STUCK = 20  # showings in a row in one slot
 KEPT, FLIPPED = range(2)
 
 
@@ -42,6 +42,16 @@ def _misplaced(found: Flags, starts: Ints, which: Ints, scores: Floats) -> None:
         while first >= 0:
             found[start + first] = False
             first = next_down[first]
+
+
+@compiled
+def stuck(runs: Ints, item_row: Ints, cell: Ints) -> Flags:
+    """Whether each item has long stood in this slot alone, as adverts do. `runs` has its last cell, and how often."""
+    found = np.zeros(len(cell), np.bool_)
+    for at, row in enumerate(item_row):
+        runs[row, 1] = min(runs[row, 1] + 1, STUCK) if runs[row, 0] == cell[at] else 1
+        runs[row, 0], found[at] = cell[at], runs[row, 1] == STUCK
+    return found
 
 
 def flips(table: KeyedTable, lists: Lists, which: Ints, audience: Keys) -> Floats:

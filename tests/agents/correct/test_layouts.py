@@ -51,3 +51,17 @@ def test_a_row_for_each_slot_may_mark_pins_and_rows_and_a_pin_takes_no_part_in_a
     assert (lists.slot.tolist(), lists.pinned.tolist()) == ([1, 2, 4, 5], [True, False, False, True])
     assert lists.frame["row", "row_shuffled"].rows() == [(2, True)]
     assert lists.slot[ShuffledSlots.of(lists).entry].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("slots", "pinned", "base"),
+    [("2|3|5", "3", 1), ('"[2, 3, 5]"', "3.0", 1), ('"2, 3, 5"', "[3]", 1), ("1|2|4", "2", 0)],
+)
+def test_slots_and_pins_are_read_from_a_cell_as_any_array_is(tmp_path, slots, pinned, base):
+    header = "impression_id,timestamp,user_id,item_ids,slots,pinned"
+    (tmp_path / "log.csv").write_text(f"{header}\nl,{T},u,a|b|c,{slots},{pinned}")
+    mapping = f"[mapping.log.impressions]\nslots = {{ base = {base} }}\npinned = {{ base = {base} }}"
+    (tmp_path / "unskew.toml").write_text(mapping)
+    batches = training_batches(tmp_path, load_settings(tmp_path / "unskew.toml"))
+    (lists,) = (Lists(frames["impressions"]) for frames in batches if "impressions" in frames)
+    assert (lists.slot.tolist(), lists.pinned.tolist()) == ([2, 3, 5], [False, True, False])
