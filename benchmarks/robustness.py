@@ -13,6 +13,7 @@ from services import SERVICES
 from unskew.columns.keys import keys_of
 from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.estimators.registry import apply_corrections
+from unskew.evaluation.offline import evaluate
 from unskew.offline.replay import trainer_after, training_batches
 from unskew.schemas.settings import Settings
 
@@ -68,6 +69,14 @@ class Outcome:
         ]
 
     @property
+    def is_falsely_better(self):
+        """Only shuffled lists can give a verdict, so other services are spared the evaluation."""
+        if "shuffled" not in self.service.frames.get("impressions", ()):
+            return False
+        score, raw = self.regrets
+        return score > raw and evaluate(self.service.frames, Settings()).verdict.outcome == "better"
+
+    @property
     def label_spread(self):
         """The most by which the expected label over true appeal differs between places: slots of rows of surfaces."""
         frames = {"impressions": self.service.frames["impressions"]}
@@ -100,7 +109,9 @@ def rows(seeds, names=SERVICES, size=1):
             said.append(f"{bias} applied in {applied} of {seeds}{off}")
         score, raw = np.mean([outcome.regrets for outcome in outcomes], axis=0)
         measured = f"{'; '.join(said) or 'no curve or pull applied'}. Regret {score:.3f}, raw {raw:.3f}"
-        met = all(map(is_right, errors)) and score <= REGRET_RATIO * raw
+        if flattered := sum(outcome.is_falsely_better for outcome in outcomes):
+            measured += f'; {flattered} false "better"'
+        met = all(map(is_right, errors)) and score <= REGRET_RATIO * raw and not flattered
         yield Row(name, measured, "right or not applied; regret within 5% of raw", bool(met))
         if name == "sparse":
             error, covered = np.mean(
