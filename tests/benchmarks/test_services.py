@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from services import SERVICES
+from services import RERANKED, SERVICES
 
 
 @cache
@@ -80,3 +80,36 @@ def test_ratings_seem_anchored_where_none_is(name):
 @pytest.mark.parametrize("name", ["changing_quality", "mean_of_similar_users"])
 def test_ratings_seem_to_conform_where_none_does(name):
     assert slope(small(name).frames["ratings"].unnest("summary"), "mean", "rating", "item_id") > 0.15
+
+
+@pytest.mark.parametrize("name", RERANKED)
+def test_services_to_rerank_have_consistent_shapes_and_repeat_by_seed(name):
+    service, again = (RERANKED[name](size=0.02, seed=1) for _ in range(2))
+    requests, shown = service.requests, service.frames["impressions"]
+    visits, candidates = requests.appeal.shape
+    assert requests.scores.shape == (visits, candidates)
+    assert len(requests.user_ids) == len(requests.rankers) == visits
+    assert (requests.item_ids.reshape((visits, candidates)).arr.n_unique() == candidates).all()
+    assert requests.item_ids.is_in(service.frames["items"]["item_id"].implode()).all()
+    assert shown.select((pl.col("item_ids").list.n_unique() == pl.col("ranker_scores").list.len()).all()).item()
+    assert (
+        set(requests.rankers) == {None} if name == "unnamed_ranker" else set(requests.rankers) <= set(shown["ranker"])
+    )
+    assert service.item_appeal["item_id"].is_in(shown["item_ids"].explode().implode()).all()
+    assert requests.regret(requests.appeal) == pytest.approx(0, abs=1e-9)
+    assert requests.regret(np.zeros((visits, candidates))) == pytest.approx(1, abs=0.05)
+    for kind, frame in service.frames.items():
+        assert frame["timestamp"].is_sorted()
+        assert frame["timestamp"].max() < requests.timestamp
+        assert frame.equals(again.frames[kind])
+    assert np.array_equal(requests.scores, again.requests.scores)
+    assert service.item_appeal.equals(again.item_appeal)
+
+
+@pytest.mark.parametrize("name", ["dense", "changing_intent", "ageing_news"])
+def test_an_items_appeal_is_its_mean_over_the_requests(name):
+    service = RERANKED[name](size=0.1)
+    met = pl.DataFrame({"item_id": service.requests.item_ids, "met": service.requests.appeal.ravel()})
+    both = met.group_by("item_id").mean().join(service.item_appeal, on="item_id")
+    assert both["met"].sum() == pytest.approx(both["appeal"].sum(), rel=0.04)
+    assert both.select(pl.corr("met", "appeal")).item() > 0.97
