@@ -92,7 +92,7 @@ def test_an_array_in_a_cell(tmp_path, cell):
         ("ratings.csv", CLEAN.replace(str(NOW), "1.7E+12"), "line 2: a spreadsheet has rounded it"),
         ("ratings.csv", CLEAN.replace("é", '"é'), "line 3 has a quote"),
         ("ratings.jsonl", orjson.dumps(EVENTS), "one event on each line"),
-        ("ratings.jsonl.gz", gzip.compress(LINES.encode())[:-9], "ended before"),
+        ("ratings.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-9], "ended before"),
         ("ratings.parquet", "not parquet", "cannot read"),
         ("plays.csv", "user_id,item_id,timestamp\nu,i,45323.5", "a date as a number"),
         ("plays.csv", f"user_id;item_id;timestamp;played_ms\nu;i;{NOW};78.727", "thousands"),

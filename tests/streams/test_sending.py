@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from unskew.evaluation.validation.sampling import latest_batches
+from unskew.offline.sending import send_folder
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 from unskew.streams import sending
@@ -39,7 +40,7 @@ def test_a_stalled_broker_holds_the_sender_back_and_then_gets_everything(own_bro
 
 def test_a_catalogue_entry_with_no_id_stops_no_other(broker, tmp_path):
     (tmp_path / "items.jsonl").write_text('{"item_id": "a"}\n{"title": "no id"}\n{"item_id": "b"}\n')
-    sending.send_folder(tmp_path, settings := settings_of(broker))
+    send_folder(tmp_path, settings := settings_of(broker))
     assert sum(len(inputs.offsets) for inputs in latest_batches(settings, 100)) == 3
 
 
