@@ -9,7 +9,9 @@ import typer
 
 def score(
     out: Annotated[Path, typer.Argument(help="A replay's output.")],
-    pairs: Annotated[Path, typer.Argument(help="A CSV file with the columns user_id and item_id.")],
+    pairs: Annotated[
+        Path, typer.Argument(help="A CSV file with user_id and item_id, and perhaps ranker_score and ranker.")
+    ],
     exact: Annotated[bool, typer.Option("--exact", help="Don't escape ids that a spreadsheet would run.")] = False,
 ) -> None:
     """Print the scores of pairs of a user and an item, as CSV, in the same order."""

@@ -51,6 +51,11 @@ class Events:
         distinct = values.drop_nulls().unique().sort()
         return distinct.to_list(), values.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
 
+    def keys(self, column: str) -> Keys:
+        """The key of each event's value of a text column that has few, or 0."""
+        names, name_of = self.names(column)
+        return keys_of(pl.Series([*names, None], dtype=pl.String))[name_of]
+
     @cached_property
     def time(self) -> Ints:
         return self.frame["timestamp"].to_numpy()
@@ -214,6 +219,11 @@ class Lists(Events):
 
 class Measured(Events):
     """Events with one value each, which corrections turn into a label."""
+
+    @cached_property
+    def shifts(self) -> dict[str, Floats]:
+        """The trainer sets them: by correction, how far it moved each label."""
+        return {}
 
     @cached_property
     def raw(self) -> Floats:

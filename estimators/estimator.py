@@ -23,6 +23,14 @@ class Estimate:
     parameters: Parameters | None = None
 
 
+def tables_of(state: State, settings: Settings) -> tuple[KeyedTable, KeyedTable]:
+    """The users and the items, in which every estimator and the model have columns."""
+    memory = settings.memory
+    return state.table("users", memory.users, memory.idle_s, user="key"), state.table(
+        "items", memory.items, memory.idle_s
+    )
+
+
 class Estimator:
     """Observes training batches and keeps its evidence in `state`, under names that start with its own."""
 
@@ -33,9 +41,7 @@ class Estimator:
 
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings
-        memory = settings.memory
-        self.users: KeyedTable = state.table("users", memory.users, memory.idle_s, user="key")
-        self.items: KeyedTable = state.table("items", memory.items, memory.idle_s)
+        self.users, self.items = tables_of(state, settings)
 
     def catalogued(self, rows: Ints) -> None:
         """Takes note of items whose catalogue entries have just arrived."""

@@ -6,6 +6,7 @@ import polars as pl
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import pair_keys
 from unskew.columns.loops import compiled
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events, TrainingBatch
 from unskew.estimators.estimator import Estimator
@@ -13,9 +14,10 @@ from unskew.estimators.statistics.interactions import interactions
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_MS
 
-# The decayed weight is kept as log2 of its value at the epoch, so that no row needs updating as time passes. This is
-# added to it, so that the 0 of a new row stands for next to nothing.
+# The decayed weight is kept as its log2 plus the half-lives that have passed, so that no row needs updating as time
+# passes. This is added too, so that the 0 of a new row stands for next to nothing.
 LOG_OFFSET = 100
+CLOCK = Note[list[float]]("popularity.clock", [])  # the latest time, and the half-lives that had passed by then
 
 
 class Popularity(Estimator):
@@ -56,12 +58,20 @@ class Popularity(Estimator):
     def _count(self, events: Events, at: Ints, weights: Floats) -> None:
         counts, users, recent = self._item_columns()
         rows, user, item = events.item_row[at], events.user[at], events.item[at]
-        halvings = events.time[at] / (self.settings.popularity_half_life_days * DAY_MS)
-        _add(counts, recent, rows, np.log2(weights) + halvings + LOG_OFFSET)
+        _add(counts, recent, rows, np.log2(weights) + self._half_lives(events.time[at]) + LOG_OFFSET)
         pairs = self._pairs.touch(pair_keys(user, item))
         new = _enter(self._pairs.column("user", np.uint64), self._pairs.column("item", np.uint64), pairs, user, item)
         np.add.at(users, rows[new], np.int32(1))
         np.add.at(self.users.column("popularity.items", np.int32), events.user_row[at[new]], np.int32(1))
+
+    def _half_lives(self, times: Ints) -> Floats:
+        """They are counted on from the latest time, so a new half-life holds from then on."""
+        half_life_ms = self.settings.popularity_half_life_days * DAY_MS
+        latest, passed = self.state.notes[CLOCK] or (0, 0)
+        half_lives: Floats = passed + (times - latest) / half_life_ms
+        if times.max() > latest:
+            self.state.notes[CLOCK] = [int(times.max()), float(half_lives.max())]
+        return half_lives
 
     def _forget(self, pairs: Ints) -> None:
         """The share of users is over the pairs that are remembered, so an erased user leaves it."""

@@ -1,6 +1,5 @@
-"""The model: terms and factors in tables, and a River model for each signal that learns how to combine them."""
+"""The model: terms and factors in tables, and River regressions that learn how to combine them."""
 
-from unskew.model.explicit.graded import Shifts
-from unskew.model.scorer import Model
+from unskew.model.recommender import Recommender
 
-__all__ = ["Model", "Shifts"]
+__all__ = ["Recommender"]

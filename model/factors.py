@@ -60,6 +60,12 @@ class Side:
         """Gives their prior variances to the rows that have none, and returns those."""
         return _start(self.terms, self.factors, rows, f32(self.level_variance), f32(self.factor_variance))
 
+    def doubt_factors(self, share: float) -> None:
+        """Gives back this share of the variance that the factors have lost."""
+        rows = np.flatnonzero(self.terms[: self.table.end, VARIANCE])
+        self.factors[rows, self.size :] += share * (self.factor_variance - self.factors[rows, self.size :])
+        self.table.changed[rows] = True
+
     def usual(self, term: int) -> float:
         """The mean of a count, over the rows that have any."""
         counts = self.terms[: self.table.end, term]

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from unskew.columns.arrays import Floats, Ints
+from unskew.columns.loops import f32
 from unskew.columns.state import State
 
 GROWTH = 1 / 8
 FREE_ITEMS = 10_000
 EXAMPLES = 6_000  # about as many of a round's observations are kept for the combiners
+CLICK_SAMPLING = 8  # clicks are rare, so they are kept this many times as often
 
 
 class Rounds:
@@ -39,6 +41,16 @@ class Rounds:
     def sampled(self) -> float:
         """The share of this round's observations to keep as examples."""
         return min(EXAMPLES / self.length, 1.0)
+
+    @property
+    def clicks_sampled(self) -> float:
+        return min(self.sampled * CLICK_SAMPLING, 1.0)
+
+    def draw(self, clicks: Floats) -> Floats:
+        """For each of the next slots, how many it stands for as an example, or 0 if it is not kept as one."""
+        numbers = (np.arange(len(clicks), dtype=np.uint32) + np.uint32(self.seen % 2**32)) * np.uint32(0x9E3779B1)
+        chance = np.where(clicks > 0, f32(self.clicks_sampled), f32(self.sampled))
+        return np.asarray((numbers < chance * f32(2**32)) / chance)
 
     @property
     def kept(self) -> float:
@@ -76,5 +88,5 @@ class Rounds:
         if self.seen < self._fewest or self.seen - self._counts[2] < self._fewest // 4:
             return None
         self._counts[2] = self.seen
-        examples = self._state.arrays.pop(f"{self.name}.examples")
+        examples = self._state.arrays.pop(f"{self.name}.examples", np.zeros(0))
         return examples.astype(np.float64, order="F") if len(examples) else None

@@ -56,17 +56,21 @@ class SignalModel(ABC):
         new = np.flatnonzero(~known & (rows >= 0))
         prior = self.prior.of(rows[new])
         vectors[new, 0], vectors[new, terms:] = prior[:, 0], prior[:, 1:]
-        return _rounded(vectors)
+        return rounded(vectors)
 
     def user_vectors(self, rows: Ints) -> Floats:
         """A user who has given no such feedback, or a row of -1, gets the stranger's."""
         vectors = self.users.means(rows)
         vectors[~self.users.has(rows)] = self._stranger
-        return _rounded(vectors)
+        return rounded(vectors)
 
     def level_spread(self, rows: Ints) -> Floats:
         """The standard deviation of these items' levels."""
         return np.sqrt(np.where(self.items.has(rows), self.items.terms[rows, VARIANCE], self.items.level_variance))
+
+    def level_errors(self, rows: Ints) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of what these items' levels lack to give a stranger's true signal."""
+        return np.zeros(len(rows)), self.level_spread(rows)
 
     def ordinary(self, record: Signal) -> float:
         """The signal of the median item, for a stranger."""
@@ -128,6 +132,6 @@ class SignalModel(ABC):
         self._stranger[LEVEL] = 0
 
 
-def _rounded(vectors: Floats) -> Floats:
+def rounded(vectors: Floats) -> Floats:
     """As they are published, so that the service and its readers score from the same numbers."""
     return np.asarray(vectors.round(DECIMALS), np.float32)

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from unskew.schemas.events import MAX_LIST_LENGTH, Id, OptionalId
+from unskew.schemas.events import MAX_LIST_LENGTH, Id, Number, OptionalId
 from unskew.schemas.policies import Policies, Strict
 from unskew.schemas.profiles import Profile
 
@@ -16,11 +16,25 @@ RANKER = "unskew"  # logged as `ranker`, it tells the model that the order is it
 Ids = Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)]
 
 
+def version_of(ranker: str) -> str:
+    """The version of the caller's ranker behind a logged `ranker`. A re-ranked list logs `unskew:` before it."""
+    return ranker.removeprefix(f"{RANKER}:")
+
+
 class ScoreRequest(Strict, frozen=True):
-    """An empty, null or unknown user gets the non-personal scores."""
+    """An empty, null or unknown user gets the non-personal scores.
+
+    `ranker_scores` has the caller's own score for each item, and `ranker` names the version that gave them.
+    """
 
     user_id: OptionalId
     item_ids: Ids
+    ranker_scores: list[Number] | None = None
+    ranker: OptionalId = None
+
+    def __post_init__(self) -> None:
+        if self.ranker_scores is not None and (count := len(self.ranker_scores)) != len(self.item_ids):
+            raise ValueError(f"ranker_scores has {count} numbers, expected one for each of {len(self.item_ids)} items")
 
 
 class RankRequest(ScoreRequest, frozen=True):

@@ -13,13 +13,14 @@ appeal itself, and that of another signal is
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from unskew.schemas.scores import SIGNALS, Head, ModelRecord, Signal
+from unskew.schemas.api import version_of
+from unskew.schemas.scores import SIGNALS, Head, ModelRecord, Reranker, Signal
 
 Array = NDArray[np.floating[Any]]
 Vectors = Mapping[str, Array]
@@ -27,12 +28,21 @@ FIELDS = ("score", "raw_score", *SIGNALS)
 FLOOR = 0.01  # so that the lowest rating or satisfaction still leaves the other signals an order
 
 
-def scores(model: ModelRecord, users: Vectors, items: Vectors) -> dict[str, Array]:
+class RankerScores(NamedTuple):
+    """The caller's own score for each item, and the version of the ranker that gave them."""
+
+    values: Array
+    ranker: str | None = None
+
+
+def scores(model: ModelRecord, users: Vectors, items: Vectors, ranked: RankerScores | None = None) -> dict[str, Array]:
     """`score`, `raw_score` and each signal that the service has. Empty while the model has learnt nothing.
 
     `items` has a matrix for each signal, with a row for each item. `users` has one vector for all of those, or a row
     for each. A signal that is left out of `users` takes the stranger's vector.
     """
+    if ranked:
+        return _reranked(model, users, items, ranked)
     if not model.signals:
         return {}
     values, raw = _values(model, users, items), _raw_values(model, users, items)
@@ -43,6 +53,23 @@ def scores(model: ModelRecord, users: Vectors, items: Vectors) -> dict[str, Arra
 def score(model: ModelRecord, users: Vectors, items: Vectors) -> Array:
     """`score` alone, for a model that has a signal."""
     return _combined(model, _values(model, users, items))
+
+
+def learnt_version(model: ModelRecord, ranker: str | None) -> str:
+    """The version that a request means. One that names none means the only one that has been learnt."""
+    return next(iter(model.rerankers)) if not ranker and len(model.rerankers) == 1 else version_of(ranker or "")
+
+
+def reranker_of(model: ModelRecord, ranker: str | None) -> Reranker | None:
+    return model.rerankers.get(learnt_version(model, ranker))
+
+
+def normal_scores(knots: ArrayLike, normal: ArrayLike, values: Array) -> Array:
+    """Interpolates between the knots. Past either end it goes on at that end's slope, and ever more slowly."""
+    knots, normal = np.asarray(knots), np.asarray(normal)
+    slopes = np.diff(normal) / np.diff(knots) if len(knots) > 1 else np.ones(1)
+    past = np.minimum(values - knots[0], 0) * slopes[0] + np.maximum(values - knots[-1], 0) * slopes[-1]
+    return np.asarray(np.interp(values, knots, normal) + 2 * np.arcsinh(past / 2))
 
 
 def value(signal: Signal, head: Head, user: Array | None, items: Array) -> Array:
@@ -81,6 +108,17 @@ def contributions(model: ModelRecord, users: Vectors, items: Vectors) -> dict[st
             after = _product(model, values, powers)
             added[correction], before = after - before, after
     return added
+
+
+def _reranked(model: ModelRecord, users: Vectors, items: Vectors, ranked: RankerScores) -> dict[str, Array]:
+    """A version that has not been learnt keeps its own order."""
+    if (reranker := reranker_of(model, ranked.ranker)) is None:
+        kept = 0.5 + np.arctan(np.arcsinh(ranked.values)) / np.pi
+        return scores(model, users, items) | {"score": kept, "raw_score": kept}
+    appeal = msgspec.structs.replace(model.signals["appeal"], head=reranker.head, raw_head=reranker.raw_head)
+    normal = normal_scores(reranker.scores, reranker.normal, ranked.values)
+    vectors = np.column_stack([normal, items[reranker.vector], items["appeal"]])
+    return scores(ModelRecord(signals=model.signals | {"appeal": appeal}), users, {**items, "appeal": vectors})
 
 
 def _values(model: ModelRecord, users: Vectors, items: Vectors) -> dict[str, Array]:

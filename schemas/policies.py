@@ -16,6 +16,12 @@ class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelt field would otherwise switch its policy off in silence."""
 
 
+class Optimism(Strict, frozen=True):
+    """Ranks by logit + strength × the item's `uncertainty` in logits."""
+
+    strength: Annotated[float, Meta(ge=0, le=10)] = 1
+
+
 class Popularity(Strict, frozen=True):
     """Ranks by logit − strength × log(P(v) + smoothing × the mean P(v))."""
 
@@ -58,10 +64,11 @@ class Exploration(Strict, frozen=True):
 
 
 class Policies(Strict, frozen=True):
-    """They apply in this order."""
+    """`optimism` applies first, and the others in this order."""
 
     popularity: Popularity | None = None
     amplification: Amplification | None = None
     calibration: Calibration | None = None
     anchors: Anchors | None = None
     exploration: Exploration | None = None
+    optimism: Optimism | None = None

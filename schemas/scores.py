@@ -74,5 +74,20 @@ class Signal(msgspec.Struct, kw_only=True):
     tags: dict[str, Vector] = {}
 
 
+class Reranker(msgspec.Struct):
+    """Heads for `appeal` with one version of the caller's ranker.
+
+    Their item terms are the normal score of the ranker's, then the item's two residuals, which are under `vector` in
+    its record, and then its usual terms. `normal` has the normal score of each of `scores`.
+    """
+
+    vector: str
+    scores: Vector
+    normal: Vector
+    head: Head
+    raw_head: Head
+
+
 class ModelRecord(Record, kw_only=True):
     signals: dict[str, Signal] = {}
+    rerankers: dict[str, Reranker] = {}  # by version, which is empty for lists that name no `ranker`

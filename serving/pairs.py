@@ -1,20 +1,28 @@
 """Scores a CSV file of users and items."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import polars as pl
 
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.formula import FIELDS
+from unskew.schemas.formula import FIELDS, Array
+from unskew.schemas.pairs import by_ranker
 from unskew.serving.reader import Reader
 
 COLUMNS = ("user_id", "item_id")
+RANKER_COLUMNS = ("ranker_score", "ranker")  # optional
+SCHEMA = {"user_id": pl.String, "item_id": pl.String, "ranker_score": pl.Float64, "ranker": pl.String}
+Pair = tuple[str, str, float | None, str | None]
+UNLEARNT = "rows whose ranker has not been learnt, and so keeps its own order"
 MOST_TITLE_LINES = 20
 PAIRS_AT_ONCE = 50_000
 # Real ids begin with -, + and @, so those count only when a call or a reference to another program follows.
@@ -28,10 +36,11 @@ def write_scores(reader: Reader, path: Path, out: TextIO, exact: bool = False) -
     batch = list(islice(pairs, PAIRS_AT_ONCE))
     out.write(",".join((*COLUMNS, *FIELDS)) + "\n")
     while batch:
-        users, items = (list(ids) for ids in zip(*batch, strict=True))
+        users, items, ranker_scores, rankers = (list(column) for column in zip(*batch, strict=True))
         for ids, kind in (users, "user"), (items, "item"):
             notes[f"rows with an unknown {kind}"] += _resolve(reader, kind, ids)
-        frame = pl.DataFrame({"user_id": users, "item_id": items} | reader.pairs(users, items), nan_to_null=True)
+        frame = pl.DataFrame([users, items, ranker_scores, rankers], SCHEMA, orient="col")
+        frame = frame.select(COLUMNS).with_columns(**_scores(reader, frame, notes)).fill_nan(None)
         text = pl.col(COLUMNS)
         if not exact:
             notes[ESCAPED] += sum(frame.select(text.str.contains(FORMULA).sum()).row(0))
@@ -43,7 +52,17 @@ def write_scores(reader: Reader, path: Path, out: TextIO, exact: bool = False) -
     return +notes
 
 
-def read_pairs(path: Path) -> Iterator[tuple[str, str]]:
+def _scores(reader: Reader, pairs: pl.DataFrame, notes: Counter[str]) -> dict[str, Array]:
+    scores: dict[str, Array] = {name: np.empty(len(pairs)) for name in FIELDS}
+    for at, ranked in by_ranker(pairs):
+        users, items = (pairs[name].gather(at).to_list() for name in COLUMNS)
+        for name, values in reader.pairs(users, items, *ranked or ()).items():
+            scores[name][at] = values
+        notes[UNLEARNT] += len(at) if ranked and not reader.has_learnt(ranked.ranker) else 0
+    return scores
+
+
+def read_pairs(path: Path) -> Iterator[Pair]:
     """Ids are text, so leading zeros stay. Empty rows and repeats of the header are skipped."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
@@ -56,20 +75,38 @@ def read_pairs(path: Path) -> Iterator[tuple[str, str]]:
         raise UnskewError(f"{path}: {error}") from None
 
 
-def _pairs(file: TextIO) -> Iterator[tuple[str, str]]:
+def _pairs(file: TextIO) -> Iterator[Pair]:
     skipped, line, delimiter = _header(file)
     rows = csv.reader(chain([line], file), delimiter=delimiter, strict=True)
     try:
         header = next(rows)
         user, item = (_column(header, name) for name in COLUMNS)
+        score, ranker = (
+            _column(header, name) if _plain(name) in map(_plain, header) else None for name in RANKER_COLUMNS
+        )
         for row in rows:
             if not "".join(row).strip() or row == header:
                 continue
             if len(row) <= max(user, item) or not row[item].strip() or any(row[len(header) :]):
                 raise csv.Error(f"got {delimiter.join(row)[:80]!r}, expected {len(header)} fields with an item_id")
-            yield row[user], row[item]
+            if score is None:
+                yield row[user], row[item], None, None
+            else:
+                yield row[user], row[item], _number(_cell(row, score), delimiter), _cell(row, ranker) or None
     except csv.Error as error:
         raise ValueError(f"line {skipped + rows.line_num}: {error}") from None
+
+
+def _cell(row: list[str], place: int | None) -> str:
+    return row[place].strip() if place is not None and place < len(row) else ""
+
+
+def _number(text: str, delimiter: str) -> float | None:
+    """A spreadsheet that separates by semicolons writes a decimal comma."""
+    with suppress(ValueError):
+        if not text or math.isfinite(number := float(text.replace(",", ".") if delimiter == ";" else text)):
+            return number if text else None
+    raise csv.Error(f"ranker_score is {text[:80]!r}, expected a finite number or nothing")
 
 
 def _header(file: TextIO) -> tuple[int, str, str]:

@@ -7,15 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from unskew.schemas.api import RANKER, Divergence, Ranked, Ranking
-from unskew.schemas.formula import Array
+from unskew.schemas.formula import Array, RankerScores, learnt_version
 from unskew.schemas.policies import Calibration, Policies
 from unskew.schemas.profiles import Profile
-from unskew.serving.policies import amplification, anchors, calibration, exploration, popularity
+from unskew.serving.policies import amplification, anchors, calibration, exploration, optimism, popularity
 from unskew.serving.scores.generation import Generation
 from unskew.serving.scores.index import Id, Ints
 from unskew.serving.scores.vectors import Selection
 
 EDGE = 0.02  # keeps the logit of a rating or a satisfaction at either end of its scale from dwarfing all policies
+RANK_DECAY = 0.7  # the logits of scores whose scale is not known fall by this times the log of their rank
 
 
 class Ranker:
@@ -24,12 +25,17 @@ class Ranker:
     def __init__(self, generation: Generation, user_id: Id | None, policies: Policies) -> None:
         self._generation, self._user, self._policies = generation, generation.user(user_id), policies
 
-    def rank(self, item_ids: list[str], limit: int | None, barred: Collection[str] = ()) -> Ranking:
+    def rank(
+        self, item_ids: list[str], limit: int | None, barred: Collection[str] = (), ranked: RankerScores | None = None
+    ) -> Ranking:
         """`barred` items may not come in as anchors."""
         policies, rows = self._policies, self._generation.items.find(item_ids)
-        scores = self._generation.score(self._user, rows)
-        merits = self.merits(rows, scores)
-        order, ranking = np.argsort(-merits, kind="stable"), Ranking([], RANKER)
+        if ranked:
+            scores, merits, ranker = self._reranked(rows, ranked)
+        else:
+            scores = self._generation.score(self._user, rows)
+            merits, ranker = self.merits(rows, scores), RANKER
+        order, ranking = np.argsort(-merits, kind="stable"), Ranking([], ranker)
         if policies.amplification:
             order = order[merits[order] > -np.inf]
             ranking.removed = [item_ids[at] for at in np.flatnonzero(merits == -np.inf)]
@@ -48,7 +54,19 @@ class Ranker:
 
     def merits(self, rows: Selection, scores: Array) -> Array:
         """The logits after the policies that judge each item alone. Minus infinity for an item that is removed."""
-        merits = self._logits(scores)
+        return self._with_policies(rows, self._logits(scores))
+
+    def _reranked(self, rows: Ints, ranked: RankerScores) -> tuple[Array, Array, str]:
+        """The scores, the merits, and the `ranker` to log. An order that is kept is still the caller's own."""
+        scores, model = self._generation.scores(self._user, rows, ranked)["score"], self._generation.model
+        if (version := learnt_version(model, ranked.ranker)) in model.rerankers:
+            return scores, self.merits(rows, scores), f"{RANKER}:{version}"
+        return scores, self._with_policies(rows, -RANK_DECAY * np.log(ranks_of(ranked.values))), version
+
+    def _with_policies(self, rows: Selection, merits: Array) -> Array:
+        if (hope := self._policies.optimism) and self._generation.model.signals:
+            score, uncertainty = (self._generation.fact(name, rows).astype(float) for name in ("score", "uncertainty"))
+            merits = merits + optimism.bonus(self._logits, score, uncertainty, hope)
         if policy := self._policies.popularity:
             shares, mean = self._generation.fact(policy.measure, rows), self._generation.mean(policy.measure)
             merits = merits + popularity.lift(shares, mean, policy)

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unskew.schemas.api import Explanation, Ranking, Status
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.formula import Array
+from unskew.schemas.formula import Array, RankerScores, reranker_of
 from unskew.schemas.policies import Policies
 from unskew.schemas.profiles import Profile
 from unskew.schemas.settings import Settings
@@ -25,6 +26,7 @@ from unskew.streams.follower import Follower
 CAUGHT_UP_S = 10
 ITEMS_AT_ONCE = 8192
 NO_POLICIES = Policies()
+Numbers = ArrayLike | None
 Chosen = Policies | Mapping[str, Any] | None
 
 
@@ -83,30 +85,57 @@ class Reader:
             caught_up, behind_s, age_s, timestamp, generation, len(current.items), len(current.users), problem
         )
 
-    def score(self, user_id: Id | None, item_ids: Sequence[Id]) -> Array:
-        """Each item's `score`. NaN while the service has learnt nothing."""
+    def score(
+        self, user_id: Id | None, item_ids: Sequence[Id], ranker_scores: Numbers = None, ranker: Id | None = None
+    ) -> Array:
+        """Each item's `score`. NaN while the service has learnt nothing.
+
+        With `ranker_scores`, the caller's own for each item, it includes what that version of their `ranker` knows.
+        """
+        if ranker_scores is not None:
+            return self.scores(user_id, item_ids, ranker_scores, ranker)["score"]
         with (store := self._store()).lock:
             return store.current.score(store.current.user(user_id), store.current.items.find(_many(item_ids)))
 
-    def scores(self, user_id: Id | None, item_ids: Sequence[Id]) -> dict[str, Array]:
+    def scores(
+        self, user_id: Id | None, item_ids: Sequence[Id], ranker_scores: Numbers = None, ranker: Id | None = None
+    ) -> dict[str, Array]:
         """`score`, `raw_score`, `appeal`, `satisfaction` and `rating`. NaN for a signal that the service lacks."""
+        ranked = _ranked(_many(item_ids), ranker_scores, ranker)
         with (store := self._store()).lock:
-            return store.current.scores(store.current.user(user_id), store.current.items.find(_many(item_ids)))
+            return store.current.scores(store.current.user(user_id), store.current.items.find(item_ids), ranked)
 
-    def pairs(self, user_ids: Sequence[Id], item_ids: Sequence[Id]) -> dict[str, Array]:
+    def pairs(
+        self, user_ids: Sequence[Id], item_ids: Sequence[Id], ranker_scores: Numbers = None, ranker: Id | None = None
+    ) -> dict[str, Array]:
         """As `scores`, with a user for each item."""
         if len(_many(user_ids)) != len(_many(item_ids)):
             raise ValueError(f"there are {len(user_ids)} users, expected one for each of the {len(item_ids)} items")
+        ranked = _ranked(item_ids, ranker_scores, ranker)
         with (store := self._store()).lock:
-            return store.current.scores(store.current.users.find(user_ids), store.current.items.find(item_ids))
+            return store.current.scores(store.current.users.find(user_ids), store.current.items.find(item_ids), ranked)
 
     def rank(
-        self, user_id: Id | None, item_ids: Iterable[Id], limit: int | None = None, policies: Chosen = None
+        self,
+        user_id: Id | None,
+        item_ids: Iterable[Id],
+        limit: int | None = None,
+        policies: Chosen = None,
+        ranker_scores: Numbers = None,
+        ranker: Id | None = None,
     ) -> Ranking:
         """Best first, each item once. Ties keep their order. `policies` may be a dict, as it is over HTTP."""
-        candidates, policies = list(dict.fromkeys(map(str, _many(item_ids)))), _checked(policies, limit)
+        given, policies = list(map(str, _many(item_ids))), _checked(policies, limit)
+        candidates, ranked = list(dict.fromkeys(given)), _ranked(given, ranker_scores, ranker)
+        if ranked and len(candidates) < len(given):
+            ranked = ranked._replace(values=ranked.values[np.sort(np.unique(given, return_index=True)[1])])
         with (store := self._store()).lock:
-            return Ranker(store.current, user_id, policies).rank(candidates, limit)
+            return Ranker(store.current, user_id, policies).rank(candidates, limit, ranked=ranked)
+
+    def has_learnt(self, ranker: Id | None = None) -> bool:
+        """Whether this version of the caller's ranker is re-ranked. Until then its scores keep their order."""
+        with (store := self._store()).lock:
+            return reranker_of(store.current.model, None if ranker is None else str(ranker)) is not None
 
     def top(
         self, user_id: Id | None = None, limit: int = 10, policies: Chosen = None, exclude: Iterable[Id] = ()
@@ -167,6 +196,16 @@ def _many(ids: Any) -> Any:
     if isinstance(ids, str):
         raise TypeError(f"got the one id {ids!r}, expected a list of ids")
     return ids
+
+
+def _ranked(item_ids: Sequence[Id], ranker_scores: Numbers, ranker: Id | None) -> RankerScores | None:
+    if ranker_scores is None:
+        return None
+    if (values := np.asarray(ranker_scores, float)).shape != (len(item_ids),):
+        raise ValueError(f"ranker_scores has the shape {values.shape}, expected one for each of {len(item_ids)} items")
+    if len(wrong := np.flatnonzero(~np.isfinite(values))):
+        raise ValueError(f"ranker_scores[{wrong[0]}] is {values[wrong[0]]}, expected a finite number")
+    return RankerScores(values, None if ranker is None else str(ranker))
 
 
 def _checked(policies: Chosen, limit: int | None) -> Policies:

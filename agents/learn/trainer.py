@@ -6,17 +6,20 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from unskew.agents.learn.upgrade import upgrade
 from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.keyed_table import TEXT
 from unskew.columns.notes import Note
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
+from unskew.columns.training_batch import Events, Lists, TrainingBatch
 from unskew.estimators import catalogue, countries
 from unskew.estimators.estimator import Estimator, Parameters
 from unskew.estimators.position.slots import entries
 from unskew.estimators.registry import ESTIMATORS, apply_corrections, mode_of
+from unskew.estimators.statistics.rating_scale import observe_scale
 from unskew.estimators.statistics.trust import trust_in
-from unskew.model import Model, Shifts
+from unskew.model import Recommender
+from unskew.model.records import ModelFields
 from unskew.schemas.biases import Bias
 from unskew.schemas.scores import VERSION
 from unskew.schemas.settings import Settings
@@ -32,10 +35,11 @@ NO_EFFECT = "The effect is not clear enough to correct: that takes an estimate o
 class Trainer:
     def __init__(self, state: State, settings: Settings) -> None:
         self.state, self.settings = state, settings
-        self.model = Model(state, settings)
+        upgrade(state, settings)
+        self.model = Recommender.stored_in(state, settings)
         self.users, self.items = self.model.users, self.model.items
         active = [kind(state, settings) for kind in ESTIMATORS if mode_of(kind.name, settings) != "off"]
-        self.estimators: list[Estimator] = [*active, self.model]
+        self.estimators: list[Estimator] = [*active, ModelFields(self.model, settings)]
         self.biases: list[Bias] = []
         self.parameters: dict[str, Parameters] = {}
         self.refresh()
@@ -47,6 +51,7 @@ class Trainer:
         countries.locate_items(self.state, self.items, rows)
         for estimator in self.estimators:
             estimator.catalogued(rows)
+        self.model.learn_items(rows, entries["timestamp"].to_numpy())
 
     def learn(self, batch: TrainingBatch) -> None:
         for events in batch.all_events():
@@ -57,9 +62,13 @@ class Trainer:
         trust_in(batch, self.state)
         if batch.lists is not None and (batch.lists.has("shuffled") or batch.lists.has("row_shuffled")):
             self._forecast(batch.lists)
-        self.model.learn(batch, *self._correct(batch))  # first, since it finds the scale of the ratings
+        if batch.ratings is not None:
+            observe_scale(batch.ratings, self.state)
+        self._correct(batch)
+        self.model.learn(batch)
         for estimator in self.estimators:
             estimator.observe(batch)
+        self.model.learn_summaries(batch)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
@@ -94,20 +103,15 @@ class Trainer:
         if scores := self.predict(lists.user[owner], lists.item[entry]):
             lists.forecast[entry] = np.log(np.maximum(scores["raw_score"], 1e-30))
 
-    def _correct(self, batch: TrainingBatch) -> tuple[Shifts, Shifts]:
-        """Applies the corrections one at a time, and returns how far each moved the labels of plays and of ratings."""
-        shifts: tuple[Shifts, Shifts] = ({}, {})
-        kinds = ((batch.plays, shifts[0]), (batch.ratings, shifts[1]))
-        graded: list[tuple[Plays | Ratings, Shifts]] = [
-            (events, moved) for events, moved in kinds if events is not None
-        ]
+    def _correct(self, batch: TrainingBatch) -> None:
+        """Applies the corrections one at a time, to note how far each moves the labels of plays and of ratings."""
+        graded = [events for events in (batch.plays, batch.ratings) if events is not None]
         for name, parameters in self.parameters.items():
-            before = [events.label.copy() for events, _ in graded]
+            before = [events.label.copy() for events in graded]
             apply_corrections(batch, {name: parameters})
-            for (events, moved), label in zip(graded, before, strict=True):
+            for events, label in zip(graded, before, strict=True):
                 if np.any(events.corrections.get(name, False)):
-                    moved[name] = events.label - label
-        return shifts
+                    events.shifts[name] = events.label - label
 
     def _records(self, ids: pl.Series, fields: list[pl.Series]) -> pl.DataFrame:
         return pl.DataFrame([ids, *fields]).with_columns(**{k: pl.lit(v) for k, v in self._stamp().items()})

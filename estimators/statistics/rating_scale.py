@@ -6,10 +6,11 @@ import numpy as np
 
 from unskew.columns.arrays import Flags, Floats
 from unskew.columns.keys import pair_keys
+from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings
 
-ARRAY = "model.rating.sample"
+ARRAY, SEEN = "ratings.sample", Note("ratings.sampled", 0)
 SAMPLE = 2048
 HORIZON = 1_000_000  # ratings, about as far as the sample reaches back
 FENCE = 12  # times the usual distance from the median
@@ -43,18 +44,23 @@ class Scale:
         return np.clip(labels, np.minimum(self.low, raw), np.maximum(self.high, raw))
 
 
-def add_to_sample(state: State, ratings: Floats, seen: int) -> None:
-    """Keeps a random sample. The model adds each batch's ratings, of which `seen` came before; NaN is left out."""
-    sample = state.arrays.setdefault(ARRAY, np.full(SAMPLE, np.nan))
+def observe_scale(ratings: Ratings, state: State) -> None:
+    add_to_sample(state, ARRAY, np.where(ratings.trust > 0.5, ratings.raw, np.nan), state.notes[SEEN])
+    state.notes[SEEN] += len(ratings)
+
+
+def add_to_sample(state: State, name: str, ratings: Floats, seen: int) -> None:
+    """Keeps a random sample under this name. `seen` ratings came before these, and NaN is left out."""
+    sample = state.arrays.setdefault(name, np.full(SAMPLE, np.nan))
     numbers = np.arange(seen, seen + len(ratings), dtype=np.uint64)
     drawn = pair_keys(numbers, numbers) % np.minimum(numbers + np.uint64(1), np.uint64(HORIZON))
     places = np.where(numbers < SAMPLE, numbers, drawn)
     sample[places[places < SAMPLE]] = ratings[places < SAMPLE]
 
 
-def typical_ratings(state: State) -> Floats:
+def typical_ratings(state: State, name: str) -> Floats:
     """The sample in order, without the values that are both rare and far from the rest."""
-    sample = state.arrays.get(ARRAY, np.zeros(0))
+    sample = state.arrays.get(name, np.zeros(0))
     if not len(values := np.sort(sample[np.isfinite(sample)])) or values[0] == values[-1]:
         return values
     distance = np.abs(values - (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2)
@@ -66,7 +72,7 @@ def typical_ratings(state: State) -> Floats:
 
 def scale_in(state: State) -> Scale | None:
     """None until ratings are known to vary."""
-    values = typical_ratings(state)
+    values = typical_ratings(state, ARRAY)
     if len(values) < FEW or values[1] == values[-2]:
         return None
     return Scale(float(values[0]), float(values[-1]), float(values.mean()))

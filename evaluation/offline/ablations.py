@@ -11,6 +11,8 @@ from unskew.columns.arrays import Floats, Keys
 from unskew.columns.blocks import Frames
 from unskew.columns.state import State
 from unskew.columns.training_batch import TrainingBatch
+from unskew.evaluation.offline.query_groups import Entries
+from unskew.schemas.formula import RankerScores
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
 
@@ -56,12 +58,24 @@ class Ablations:
         found = {name: _predict(trainer, users, items) for name, trainer in self._trainers.items()}
         return found | {without(name): found.get(without(name), found[DEBIASED]) for name in CORRECTIONS}
 
+    def rerank(self, entries: Entries, rankers: list[str | None]) -> dict[str, Prediction]:
+        """The debiased and the raw scores, given the logged ranker's."""
+        found: dict[str, Prediction] = {name: {"score": np.zeros(len(entries.item))} for name in (DEBIASED, RAW)}
+        for version in np.unique(entries.ranker):
+            at = np.flatnonzero(entries.ranker == version)
+            ranked = RankerScores(entries.ranker_score[at].astype(float), rankers[version])
+            for name, prediction in found.items():
+                prediction["score"][at] = self._trainers[name].model.predict(
+                    entries.user[at], entries.item[at], ranked
+                )["score"]
+        return found
+
 
 def _trainer(state: State, settings: Settings, off: Iterable[str]) -> Trainer:
     """Without the estimators that change no label, since they cannot change a score."""
     sections = {name: replace(getattr(settings.corrections, name), mode="off") for name in off}
     trainer = Trainer(state, replace(settings, corrections=replace(settings.corrections, **sections)))
-    trainer.estimators = [each for each in trainer.estimators if each.name in CORRECTIONS or each is trainer.model]
+    trainer.estimators = [each for each in trainer.estimators if each.name in CORRECTIONS]
     trainer.refresh()
     return trainer
 

@@ -10,12 +10,13 @@ from unskew.columns.state import State
 from unskew.columns.training_batch import Lists, Plays, TrainingBatch
 from unskew.estimators.effects.effect import counted
 from unskew.estimators.registry import apply_corrections
+from unskew.estimators.statistics.interactions import given
 from unskew.estimators.statistics.trust import trust_in
 from unskew.evaluation.offline import queries
 from unskew.evaluation.offline.ablations import DEBIASED, Ablations
 from unskew.evaluation.offline.baselines import Baselines
 from unskew.evaluation.offline.gain import Gain
-from unskew.evaluation.offline.protocols import PROTOCOLS
+from unskew.evaluation.offline.protocols import PROTOCOLS, RERANKED
 from unskew.evaluation.offline.query_groups import Entries, QueryGroups
 from unskew.evaluation.offline.rankers import Rankers
 from unskew.evaluation.offline.results.scoring import PRODUCTION, score_methods
@@ -74,9 +75,19 @@ class Evaluator:
         self.tallies["shuffled"].events += shuffled
         self.tallies["lists"].events += len(lists) - shuffled
         gain = self._gain.of_slots(lists) if weighs else np.ones(len(lists.raw))
-        if shuffled:
-            self._compare("shuffled", queries.shuffled_groups(lists, gain))
-        self._compare("lists", queries.ranked_lists(lists, gain))
+        entries = {"shuffled": queries.shuffled_groups(lists, gain)} if shuffled else {}
+        for protocol, some in (entries | {"lists": queries.ranked_lists(lists, gain)}).items():
+            self._compare(protocol, some)
+            of_protocol = (lists.shuffles[1] >= 0) == (protocol == "shuffled")
+            self.tallies[RERANKED[protocol]].events += int((given(lists, "ranker_scores") & of_protocol).sum())
+            self._compare_reranked(RERANKED[protocol], some.take(np.flatnonzero(np.isfinite(some.ranker_score))), lists)
+
+    def _compare_reranked(self, protocol: str, entries: Entries, lists: Lists) -> None:
+        if len(entries.group):
+            groups = QueryGroups(entries, self._random)
+            predictions = self.ablations.rerank(groups.entries, [*lists.names("ranker")[0], None])
+            predictions[PRODUCTION] = {"score": groups.entries.ranker_score}
+            self.tallies[protocol].add(groups, *score_methods(groups, predictions, "score"))
 
     def _test_plays(self, plays: Plays, weighs: bool) -> None:
         """A play of a new item is left out, since its negatives, being known, would differ from it in that alone."""

@@ -47,4 +47,19 @@ PROTOCOLS = {
         "Each method predicts and orders a user's next plays by satisfaction, as corrected. People chose what to "
         "play, and the corrections are taken on trust.",
     ),
+    "reranked_shuffled": EvaluationProtocol(
+        "Re-ranking your ranker's scores, in shuffled lists",
+        "shuffled lists with scores",
+        "score",
+        "As for shuffled lists, but here the debiased and the raw scores are both given the logged ranker scores.",
+        randomized=True,
+    ),
+    "reranked_lists": EvaluationProtocol(
+        "Re-ranking your ranker's scores, in its own lists",
+        "unshuffled lists with scores",
+        "score",
+        "As for lists in the ranker's order, but here the debiased and the raw scores are both given the logged "
+        "ranker scores, by which production orders.",
+    ),
 }
+RERANKED = {"shuffled": "reranked_shuffled", "lists": "reranked_lists"}

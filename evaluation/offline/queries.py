@@ -55,4 +55,5 @@ def graded_by_user(events: Plays | Ratings, low: float, high: float) -> Entries:
 def _slots(lists: Lists, at: Ints, group: Ints, **columns: Floats) -> Entries:
     owner = lists.list_of[at]
     users = {"user": lists.user[owner], "trust": lists.trust[owner]}
-    return Entries.of(group, item=lists.item[at], hit=lists.raw[at], **users, **columns)
+    ranked = {"ranker_score": lists.ranker_scores[at], "ranker": lists.names("ranker")[1][owner]}
+    return Entries.of(group, item=lists.item[at], hit=lists.raw[at], **users, **ranked, **columns)

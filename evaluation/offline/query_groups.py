@@ -19,14 +19,23 @@ class Entries:
     hit: Floats  # 1 for a click, or a grade from 0 to 1
     gain: Floats  # of a click: its satisfaction where the score counts that, and else 1
     boost: Floats  # one over the propensity, where the order was not random
-    production: Floats  # the logged ranker's score, or NaN
+    production: Floats  # orders as the production ranker did, or is NaN
+    ranker_score: Floats  # as logged, or NaN
+    ranker: Ints  # its version's place among the batch's, or -1
     label: Floats  # what a graded signal should have predicted
     weight: Floats  # of that label
 
     @classmethod
     def of(cls, group: Ints, **columns: np.ndarray) -> "Entries":
         ones, unknown = np.ones(len(group)), np.full(len(group), np.nan)
-        defaults = {"gain": ones, "boost": ones, "weight": ones, "production": unknown, "label": unknown}
+        defaults: dict[str, np.ndarray] = {
+            "gain": ones,
+            "boost": ones,
+            "weight": ones,
+            "production": unknown,
+            "label": unknown,
+        }
+        defaults |= {"ranker_score": unknown, "ranker": np.full(len(group), -1)}
         return cls(group, **(defaults | columns))
 
     def take(self, at: Ints) -> "Entries":

@@ -6,7 +6,7 @@ import numpy as np
 
 from unskew.columns.arrays import Floats
 from unskew.columns.state import State
-from unskew.model.head import Combiner, Examples, side_by_side
+from unskew.model.combiner import Combiner, Examples, side_by_side
 
 WEIGHTS = {
     "intercept": (0.0, 1.0),
@@ -14,7 +14,7 @@ WEIGHTS = {
     "taste": (0.7, 0.3),
     "level": (1.0, 0.3),
     "position": (1.0, 0.3),
-    "hunch": (0.5, 0.5),
+    "hunch": (0.9, 0.3),
     "plays": (0.1, 0.3),
 }
 PLATT = {"shift": (0.0, 1.0), "slope": (0.0, 0.2)}  # added to a shift of 0 and a slope of 1
@@ -38,18 +38,23 @@ class ClickCombiners:
     def weights(self, mean: float, conviction: float) -> Floats:
         return _scaled(self._blended(conviction), mean, self._platt)
 
-    def learn(self, fair: Examples, raw_mean: Floats, conviction: float, kept: float) -> None:
-        ones = np.ones(len(raw_mean))
-        raw = replace(fair, features=fair.features * UNCORRECTED, offset=raw_mean, propensity=ones)
+    def learn(self, raw: Examples, fair: Examples, conviction: float, kept: float) -> None:
+        ones = np.ones(len(raw.label))
         # Platt scaling goes first, so that it learns from predictions that have not seen these labels.
         blended = fair.offset + fair.features @ self._blended(conviction)
         for platt, logit, examples in ((self._raw_platt, self._raw.total(raw), raw), (self._platt, blended, fair)):
             platt.learn(replace(examples, features=side_by_side(ones, logit), offset=logit), kept**2)
         self._raw.learn(raw, kept)
         slot = np.zeros(len(ones))
-        if self._slot_as_feature and fair.propensity is not None:
-            slot, fair = np.log(fair.propensity), replace(fair, propensity=ones)
+        if self._slot_as_feature and (propensity := fair.propensity) is not None:
+            slot = np.log(propensity)
+            fair = replace(fair, label=fair.label * propensity, weight=fair.weight / propensity, propensity=ones)
         self._fair.learn(replace(fair, features=side_by_side(fair.features, slot)), kept)
+
+    def explained(self, raw: Examples, fair: Examples) -> tuple[Examples, Examples]:
+        """The examples, each with all that its features predict as its offset."""
+        total = fair.offset + fair.features @ self._fair.weights[:-1]
+        return replace(raw, offset=self._raw.total(raw)), replace(fair, offset=total)
 
     def _blended(self, conviction: float) -> Floats:
         """The slot's weight is left out: its feature is 0 in slot 1."""

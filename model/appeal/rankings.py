@@ -10,36 +10,36 @@ import numpy as np
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.loops import ONE, f32, inlined, prefetch, tight_loop
 from unskew.model.appeal import layout as at
-from unskew.model.appeal.clicks import learn_clicks
-from unskew.model.appeal.layout import POOL, Rankings, Tables, Tuning
+from unskew.model.appeal.clicks import learn_clicks, start_surface
+from unskew.model.appeal.layout import POOL, Clicks, Rankings, Tables, Tuning
+from unskew.model.appeal.own_order import echo
 from unskew.model.factors import COUNT, LEVEL, VARIANCE, move, taste
 
-# An example has the entry's place in its span (for a negative, ~ its list's), the raw and the corrected mean, the
-# user's level, the taste, and then these terms of the item, all from before the list was learnt.
+# An example has the entry's place in its span (for a negative, ~ its list's), its surface's raw and corrected mean,
+# the user's level, the taste, and then these terms of the item, all from before the list was learnt.
 SAMPLED_TERMS = (LEVEL, VARIANCE, at.LIFT, at.PLACEMENT, at.PLAYS, at.PLAYS_AT)
-CLICK_SAMPLING = 8  # clicks are rare, so they are kept this many times as often
 PLAYS_HALF_LIFE = 2e6  # plays
 RANKS = (np.log(4.5 / np.arange(1, 12_000)) / 0.7).astype(f32)  # by slot; mean 0 and variance 1 over the first ten
 FADING = 2e-5  # of what is known of the ranker, with each list
 AHEAD = 2  # lists
 
 
-def learn_rankings(lists: Rankings, tables: Tables, tuning: Tuning, seen: int, sampled: float) -> Floats:
-    """`seen` counts the entries before these. Returns examples for the combiners, from about `sampled` of them."""
+def learn_rankings(
+    lists: Rankings, clicks: Clicks, tables: Tables, tuning: Tuning, seen: int, sampled: float
+) -> Floats:
+    """`seen` counts the entries before these. Returns examples: the slots wanted, or about `sampled` of the plays."""
     longest = np.diff(lists.starts).max() + lists.negatives
-    rows, candidates, sums = (
-        np.empty(longest, np.uint32),
-        np.empty((longest, 7), f32),
-        np.empty((2, tables.factors.shape[1] // 2), f32),
-    )
+    rows, candidates = np.empty(longest, np.uint32), np.empty((longest, 7), f32)
+    sums = np.empty((2, tables.factors.shape[1] // 2), f32)
     most = lists.starts[-1] - lists.starts[0] if lists.shown else len(lists.users) * longest
-    examples = np.empty((most, 5 + len(SAMPLED_TERMS)), f32)
-    return examples[: _learn_each(lists, tables, tuning, seen, sampled, rows, candidates, sums, examples)]
+    examples = np.zeros((most, 5 + len(SAMPLED_TERMS)), f32)
+    return examples[: _learn_each(lists, clicks, tables, tuning, seen, sampled, rows, candidates, sums, examples)]
 
 
 @tight_loop
 def _learn_each(
     lists: Rankings,
+    clicks: Clicks,
     tables: Tables,
     tuning: Tuning,
     seen: int,
@@ -54,9 +54,22 @@ def _learn_each(
         _fetch(lists, min(n + AHEAD, len(lists.users) - 1), tables)
         number = seen + starts[n] - starts[0]
         count = _gather_candidates(lists, n, tables, rows, candidates, number, tuning)
-        kept = _sample(lists, n, tables, rows, candidates, count, number, sampled, examples, kept)
         if lists.shown:
-            learn_clicks(lists, n, tables, rows, candidates, tuning)
+            start_surface(tables.surfaces[clicks.surfaces[n]], tables, tuning)
+            for place in range(starts[n + 1] - starts[n]):
+                if clicks.wanted[starts[n] + place]:
+                    _note(
+                        examples[kept], starts[n] - starts[0] + place, lists.users[n], place, tables, rows, candidates
+                    )
+                    examples[kept, 1] = tables.surfaces[clicks.surfaces[n], at.RAW_MEAN]
+                    examples[kept, 2] = tables.surfaces[clicks.surfaces[n], at.MEAN]
+                    kept += 1
+            clicks.echoes[n] = echo(lists, clicks, n, tables, rows, candidates, sums[0])
+            learn_clicks(lists, clicks, n, tables, rows, candidates, tuning)
+        elif _random(~number) < sampled * 2**24:
+            for place in range(count):
+                _note(examples[kept + place], ~n if place else n, lists.users[n], place, tables, rows, candidates)
+            kept += count
         _learn_order(lists, n, tables, rows, candidates, count, number)
         _learn_factors(lists, n, tables, rows, candidates, count, sums, tuning)
     return kept
@@ -108,31 +121,10 @@ def _gather_candidates(
 
 
 @inlined
-def _sample(
-    lists: Rankings,
-    n: int,
-    tables: Tables,
-    rows: Ints,
-    candidates: Floats,
-    count: int,
-    number: int,
-    sampled: float,
-    examples: Floats,
-    kept: int,
-) -> int:
-    start, length = lists.starts[n], lists.starts[n + 1] - lists.starts[n]
-    for place in range(length if lists.shown else count):
-        rate = sampled
-        if lists.shown:
-            rate *= lists.observed[start + place] * (CLICK_SAMPLING if lists.clicked[start + place] else 1)
-        if _random(~(number + place * lists.shown)) < rate * 2**24:
-            examples[kept, 0] = start - lists.starts[0] + place if place < length else ~n
-            examples[kept, 1], examples[kept, 2] = tables.service[0]["raw_mean"], tables.service[0]["mean"]
-            examples[kept, 3], examples[kept, 4] = tables.user_terms[lists.users[n], LEVEL], candidates[place, at.TASTE]
-            for column, term in enumerate(SAMPLED_TERMS):
-                examples[kept, 5 + column] = tables.terms[rows[place], term]
-            kept += 1
-    return kept
+def _note(example: Floats, entry: int, user: int, place: int, tables: Tables, rows: Ints, candidates: Floats) -> None:
+    example[0], example[3], example[4] = entry, tables.user_terms[user, LEVEL], candidates[place, at.TASTE]
+    for column, term in enumerate(SAMPLED_TERMS):
+        example[5 + column] = tables.terms[rows[place], term]
 
 
 @inlined

@@ -10,16 +10,15 @@ from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Plays, Ratings
-from unskew.model.explicit import grades
-from unskew.model.explicit.grades import SHIFTS, Grades, Tables
+from unskew.model.combiner import Combiner, Examples, side_by_side
+from unskew.model.explicit.grades import LARGEST_ERROR, SHIFTS, Grades, Tables, Tuning, learn_grades
 from unskew.model.factors import COUNT, LEVEL, Side
-from unskew.model.head import Combiner, Examples, side_by_side
 from unskew.model.rounds import Rounds
 from unskew.model.signal import SignalModel
 from unskew.schemas.scores import Head
 from unskew.schemas.settings import Settings
 
-TUNING = grades.Tuning()
+TUNING = Tuning()
 WEIGHTS = {
     "intercept": (0.0, 0.5),
     "user": (1.0, 0.2),
@@ -29,13 +28,12 @@ WEIGHTS = {
     "mood": (1.0, 0.3),
 }
 NO_MOODS = np.zeros((0, 3))
-Shifts = dict[str, Floats]  # by correction, how far it moved each label
 
 
 class Graded(SignalModel):
     """An item's terms are its level, a shift for each of `shifted`, and its fame. Shifts share the level's weight."""
 
-    shifted: ClassVar[tuple[str, ...]]
+    shifted: ClassVar[tuple[str, str]]
     shortest_round: ClassVar[int] = 64
 
     def __init__(self, state: State, users: KeyedTable, items: KeyedTable, settings: Settings) -> None:
@@ -58,25 +56,20 @@ class Graded(SignalModel):
         """The service's mean grade, and its variance."""
         return self.state.arrays.setdefault(f"{self.items.name}.mean", np.array([0.0, 1.0]))
 
-    def _learn(self, events: Plays | Ratings, at: Ints, grade: Floats, shifts: Floats, moods: Floats) -> Floats:
-        """Learns from some of the events, and returns what was known just before each."""
-        users, items = events.user_row[at], events.item_row[at]
-        self.start(users, items)
-        rows = (users.astype(np.uint32), items.astype(np.uint32))
+    def _learn(self, grades: Grades, moods: Floats) -> Floats:
+        """Returns what was known just before each grade."""
+        self.start(grades.users, grades.items)
         columns = (self.users.terms, self.users.factors, self.items.terms, self.items.factors)
-        known = np.zeros((len(at), 7), np.float32)
-        grades.learn_grades(
-            Grades(*rows, grade, shifts, events.trust[at], events.time[at] / 1000),
-            Tables(*columns, self._mean, moods),
-            TUNING,
-            known,
-            np.empty(self.items.size, np.float32),
-        )
+        known, before = np.zeros((len(grades.users), 7), np.float32), np.empty(self.items.size, np.float32)
+        learn_grades(grades, Tables(*columns, self._mean, moods), TUNING, known, before)
         return known
 
-    def _shifts(self, shifts: Shifts, at: Ints) -> Floats:
-        columns = [np.nan_to_num(shifts[name][at]) if name in shifts else np.zeros(len(at)) for name in self.shifted]
-        return np.column_stack(columns)
+    def _grades(self, events: Plays | Ratings, at: Ints, grade: Floats, spread: float) -> Grades:
+        """Some of the events, with the shifts that have terms of their own, and each with a weight of 1."""
+        shifts = np.column_stack([events.shifts.get(name, np.zeros(len(events)))[at] for name in self.shifted])
+        users, items = events.user_row[at].astype(np.uint32), events.item_row[at].astype(np.uint32)
+        shifts = np.clip(np.nan_to_num(shifts) / spread, -LARGEST_ERROR, LARGEST_ERROR)
+        return Grades(users, items, grade, shifts, np.ones(len(at)), events.trust[at], events.time[at] / 1000)
 
     def _collect(self, *columns: Floats) -> None:
         stride = round(1 / self.rounds.sampled)

@@ -11,6 +11,7 @@ from unskew.model.factors import COUNT, LEVEL, VARIANCE, move, taste
 SHIFTS = 3  # an item's further terms: how far each correction has moved its labels
 MOOD, MOOD_KNOWN, MOOD_AT = range(3)  # a user's recent residuals, the variance that they explain, and their second
 LARGEST_ERROR = 4
+LARGEST_GAIN = 0.3
 AHEAD = 6  # grades
 
 
@@ -21,6 +22,7 @@ class Grades(NamedTuple):
     items: Unsigned
     grade: Floats
     shifts: Floats
+    weight: Floats
     trust: Floats
     seconds: Floats
 
@@ -76,9 +78,7 @@ def learn_grades(grades: Grades, tables: Tables, tuning: Tuning, known: Floats, 
             moods[user, MOOD] += mood_variance * slope
             moods[user, MOOD_KNOWN] += mood_variance * mood_variance * curvature
         gain = trust * terms[item, VARIANCE] * curvature
-        for column in range(grades.shifts.shape[1]):
-            known[n, 5] += terms[item, SHIFTS + column]
-            terms[item, SHIFTS + column] += gain * (grades.shifts[n, column] - terms[item, SHIFTS + column])
+        known[n, 5] = _move_shifts(terms[item, SHIFTS:], grades.shifts[n], gain, grades.weight[n], slope / curvature)
         _move_level(user_terms, user, slope, curvature, tuning.level_drift)
         _move_level(terms, item, trust * slope, trust * curvature, tuning.level_drift)
         terms[item, COUNT] += trust
@@ -108,6 +108,15 @@ def _mood(moods: Floats, user: int, second: float, tuning: Tuning) -> tuple[floa
     moods[user, MOOD_KNOWN] *= kept * kept
     moods[user, MOOD_AT] = second
     return moods[user, MOOD], tuning.mood - moods[user, MOOD_KNOWN]
+
+
+@inlined
+def _move_shifts(shifts: Floats, observed: Floats, gain: float, weight: float, error: float) -> float:
+    """Moves the level plus its shifts toward the label, by its weight. Returns the shifts from before, in all."""
+    before, weighed = float(shifts[0] + shifts[1]), min(gain * weight, max(gain, LARGEST_GAIN))
+    shifts[0] += weighed * (observed[0] - shifts[0])
+    shifts[1] += weighed * (observed[1] - shifts[1]) + (weighed - gain) * error
+    return before
 
 
 @inlined

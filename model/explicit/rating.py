@@ -7,9 +7,9 @@ from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.state import State
 from unskew.columns.training_batch import Ratings
 from unskew.estimators.statistics.rating_scale import add_to_sample
-from unskew.model.explicit.graded import NO_MOODS, WEIGHTS, Graded, Shifts
-from unskew.model.explicit.units import review_units, units_in
-from unskew.model.head import Combiner
+from unskew.model.combiner import Combiner
+from unskew.model.explicit.graded import NO_MOODS, WEIGHTS, Graded
+from unskew.model.explicit.units import SAMPLE, review_units, units_in
 from unskew.schemas.scores import Signal
 from unskew.schemas.settings import Settings
 
@@ -17,6 +17,7 @@ from unskew.schemas.settings import Settings
 class Rating(Graded):
     """The tables learn from raw ratings, with the corrections' shifts beside them. Each has its own combiner.
 
+    The last shift has all else by which the labels and their weights move an item, whichever correction did it.
     `forecasts` has the raw rating that was expected just before each one of the last batch, mood included.
     """
 
@@ -31,20 +32,22 @@ class Rating(Graded):
         self._raw = Combiner(state, "model.rating.raw", WEIGHTS)
         self._moody = settings.model.recent_ratings
 
-    def learn(self, ratings: Ratings, shifts: Shifts) -> None:
+    def learn(self, ratings: Ratings) -> None:
         usable = np.flatnonzero(np.isfinite(ratings.raw + ratings.label + ratings.weight))
         self.forecasts = np.full(len(ratings), np.nan)
         self._note_corrections(ratings)
         for span in self.rounds.spans(np.arange(len(usable) + 1), self._close):
             at = usable[span]
             trusted = (ratings.trust[at] > 0.5) | (self.rounds.seen == 0)
-            add_to_sample(self.state, np.where(trusted, ratings.raw[at], np.nan), self.rounds.seen)
+            add_to_sample(self.state, SAMPLE, np.where(trusted, ratings.raw[at], np.nan), self.rounds.seen)
             if not self.rounds.seen:
                 review_units(self.state)
             units, trust = units_in(self.state), ratings.trust[at]
             raw, label = units.standard(ratings.raw[at]), units.standard(ratings.label[at])
             moods = self.users.table.column("model.rating.moods", np.float64, 3) if self._moody else NO_MOODS
-            known = self._learn(ratings, at, raw, np.clip(self._shifts(shifts, at) / units.spread, -4, 4), moods)
+            grades = self._grades(ratings, at, raw, units.spread)
+            grades.shifts[:, -1], grades.weight[:] = label - raw - grades.shifts[:, 0], ratings.weight[at]
+            known = self._learn(grades, moods)
             self._collect(known, raw, trust, label, ratings.weight[at] * trust)
             expected = units.centre + units.spread * self._raw.total(self._examples(known, raw, trust))
             self.forecasts[at] = np.clip(expected, units.low, units.high)

@@ -4,10 +4,11 @@ import numpy as np
 
 from unskew.columns.arrays import Floats
 from unskew.columns.training_batch import Plays
-from unskew.model.explicit.graded import NO_MOODS, Graded, Shifts
+from unskew.model.explicit.graded import NO_MOODS, Graded
 from unskew.schemas.scores import Signal
 
 CENTRE, SPREAD = 0.5, 12**-0.5  # those of a quantile
+HEAVIEST = 3  # a step of the tables with more weight could overshoot
 
 
 class Satisfaction(Graded):
@@ -17,14 +18,15 @@ class Satisfaction(Graded):
     shifted = ("duration", "own_playlist")
     item_terms = ("level", *shifted, "fame")
 
-    def learn(self, plays: Plays, shifts: Shifts) -> None:
+    def learn(self, plays: Plays) -> None:
         usable = np.flatnonzero(np.isfinite(plays.label) & (plays.weight > 0))
         if len(usable):
             self._note_corrections(plays)
         for span in self.rounds.spans(np.arange(len(usable) + 1), self._close):
             at = usable[span]
             grade = (np.clip(plays.label[at], 0, 1, dtype=float) - CENTRE) / SPREAD
-            known = self._learn(plays, at, grade, self._shifts(shifts, at) / SPREAD, NO_MOODS)
+            trust = plays.trust[at] * np.minimum(plays.weight[at], HEAVIEST)
+            known = self._learn(self._grades(plays, at, grade, SPREAD)._replace(trust=trust), NO_MOODS)
             self._collect(known, grade, plays.weight[at] * plays.trust[at])
 
     def record(self) -> Signal:

@@ -10,6 +10,7 @@ from unskew.columns.state import State
 from unskew.estimators.statistics.rating_scale import typical_ratings
 
 UNITS = Note[list[float]]("model.rating.scale", [])
+SAMPLE = "model.rating.sample"
 SETTLED = 500  # ratings
 
 
@@ -32,7 +33,7 @@ def units_in(state: State) -> Units:
 
 def review_units(state: State) -> None:
     """They stay put once settled, unless the ratings move far, since all that is learnt is in them."""
-    if not len(ratings := typical_ratings(state)):
+    if not len(ratings := typical_ratings(state, SAMPLE)):
         return
     found = _units_of(ratings)
     if len(ratings) > SETTLED:

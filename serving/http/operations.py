@@ -17,12 +17,12 @@ class Operation(NamedTuple):
 
 
 def _score(reader: Reader, asked: api.ScoreRequest) -> api.ScoreList:
-    columns = map(listed, reader.scores(asked.user_id, asked.item_ids).values())
+    columns = map(listed, reader.scores(asked.user_id, asked.item_ids, asked.ranker_scores, asked.ranker).values())
     return api.ScoreList(list(map(api.Scored, map(str, asked.item_ids), *columns)))
 
 
 def _rank(reader: Reader, asked: api.RankRequest) -> api.Ranking:
-    return reader.rank(asked.user_id, asked.item_ids, asked.limit, asked.policies)
+    return reader.rank(asked.user_id, asked.item_ids, asked.limit, asked.policies, asked.ranker_scores, asked.ranker)
 
 
 def _top(reader: Reader, asked: api.TopRequest) -> api.Ranking:

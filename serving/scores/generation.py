@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 
 from unskew.schemas import formula
-from unskew.schemas.formula import Array
+from unskew.schemas.formula import Array, RankerScores
 from unskew.schemas.policies import Measure
 from unskew.schemas.profiles import Item, Profile, User
 from unskew.schemas.scores import BySignal, ModelRecord
 from unskew.serving.scores.index import Id, Ints
 from unskew.serving.scores.vectors import Selection, Vectors
 
-FACTS = (*get_args(Measure), "flagged", "available")
+FACTS = (*get_args(Measure), "flagged", "available", "score", "uncertainty")
 Names = tuple[str, ...]
 
 
@@ -38,7 +38,9 @@ def _traits(item: Item) -> Traits:
 
 def _vectors(item: Item) -> BySignal:
     shares = (item.popularity or 0, item.popularity_users or 0, item.popularity_recent or 0)
-    return (item.vectors or {}) | {"facts": (*shares, item.flagged, not item.delisted)}
+    return (item.vectors or {}) | {
+        "facts": (*shares, item.flagged, not item.delisted, item.score or 0, item.uncertainty or 0)
+    }
 
 
 class Generation:
@@ -89,9 +91,12 @@ class Generation:
             return np.full(len(self.items.block(items)), np.nan)
         return formula.score(self.model, self.user_vectors(user), self.item_vectors(items))
 
-    def scores(self, users: int | Ints, items: Ints) -> dict[str, Array]:
+    def scores(self, users: int | Ints, items: Ints, ranked: RankerScores | None = None) -> dict[str, Array]:
         """Every field of the formula, with NaN for what the service lacks."""
-        found = formula.scores(self.model, self.user_vectors(users), self.item_vectors(items))
+        vectors = self.item_vectors(items)
+        if ranked and (reranker := formula.reranker_of(self.model, ranked.ranker)):
+            vectors[reranker.vector] = self.items.named(self.items.block(items), reranker.vector, 2)[1]
+        found = formula.scores(self.model, self.user_vectors(users), vectors, ranked)
         return {name: found[name] if name in found else np.full(len(items), np.nan) for name in formula.FIELDS}
 
     def item_vectors(self, items: Selection) -> dict[str, Array]:

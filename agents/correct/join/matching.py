@@ -109,7 +109,7 @@ def _latest_lists(
 
 
 def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Several plays from one slot are one click, measured by the longest of them."""
+    """Several plays from one slot are one click, measured by the longest. A loose one names no list."""
     if settings.autoplay_ms:
         surfaces, surface_of = lists.surfaces
         least = np.array([settings.autoplay_ms.get(name, 0) for name in surfaces])[surface_of[plays["list"].to_numpy()]]
@@ -117,7 +117,8 @@ def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.Da
     slots = lists.starts[plays["list"].to_numpy()] + plays["clicked"].to_numpy()
     order = order_of(slots, *(-np.nan_to_num(plays[name].to_numpy(), nan=-1) for name in MEASURES))
     longest = plays[order[np.diff(slots[order], prepend=-1) > 0]]
-    by_list = longest.set_sorted("list").group_by("list", maintain_order=True).agg("clicked", *MEASURES)
+    loose = [] if longest["named"].all() else [(~pl.col("named")).sum().alias("loose_clicks")]
+    by_list = longest.set_sorted("list").group_by("list", maintain_order=True).agg("clicked", *MEASURES, *loose)
     row_of = pl.repeat(None, len(lists), dtype=pl.UInt32, eager=True).scatter(
         by_list["list"], np.arange(by_list.height)
     )

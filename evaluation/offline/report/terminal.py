@@ -21,6 +21,9 @@ def overview(findings: Findings) -> Group:
         parts += _protocol(protocol, table)
     if findings.rankers:
         parts += _rankers(findings.rankers)
+    if reranking := findings.reranking:
+        title = f"Re-ranking against production: {wording.headline(reranking)}"
+        parts += [Text(title, f"bold {COLOURS[reranking.outcome]}"), Text(f"{wording.reranking(reranking)}\n")]
     verdict = Text(f"Verdict: {wording.headline(findings.verdict)}", f"bold {COLOURS[findings.verdict.outcome]}")
     return Group(*parts, verdict, *map(Text, wording.explanation(findings)))
 

@@ -6,7 +6,7 @@ from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results.findings import Findings
 from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.metrics import CLICK_NDCG, NDCG
-from unskew.evaluation.offline.results.verdict import Verdict
+from unskew.evaluation.offline.results.verdict import Reranking, Verdict
 from unskew.serving.status.wording import counted
 
 COUNTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "repeated": "repeats", "dead": "malformed events"}
@@ -16,7 +16,7 @@ UNRANDOMISED = (
 )
 
 
-def headline(verdict: Verdict) -> str:
+def headline(verdict: Verdict | Reranking) -> str:
     return f"{verdict.outcome.capitalize()} (randomized)" if verdict.randomized else "These logs cannot tell"
 
 
@@ -28,6 +28,14 @@ def standing(outcome: Outcome, randomized: bool) -> str:
 def explanation(findings: Findings) -> list[str]:
     lines = _evidence(findings.verdict), _trade(findings), _window(findings), _advice(findings.verdict)
     return [line for line in lines if line]
+
+
+def reranking(result: Reranking) -> str:
+    found, basis = result.difference, f"{result.events:,} {PROTOCOLS[result.track].unit}"
+    return (
+        f"On {basis}, nDCG is {found.ours:.4f} when Unskew re-ranks your ranker's scores and {found.theirs:.4f} in "
+        f"your ranker's own order: a difference of {gap(found)} (95% interval)."
+    )
 
 
 def counts(findings: Findings) -> str:

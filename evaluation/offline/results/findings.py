@@ -11,7 +11,7 @@ from unskew.evaluation.offline.results import metrics
 from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.scoring import PRODUCTION
 from unskew.evaluation.offline.results.tally import Tally
-from unskew.evaluation.offline.results.verdict import Verdict, decide
+from unskew.evaluation.offline.results.verdict import Reranking, Verdict, decide, judge_reranking
 from unskew.schemas.biases import Bias
 
 RIVALS = (RAW, PRODUCTION, POPULARITY, COEC, ITEM_MEAN)
@@ -40,6 +40,7 @@ class Findings(msgspec.Struct, frozen=True):
     biases: list[Bias]
     counts: dict[str, int]
     shortened_window_s: float | None = None
+    reranking: Reranking | None = None
 
 
 def conclude(
@@ -50,7 +51,8 @@ def conclude(
     refuted = any(SHUFFLES in bias.details.get("refuted", ()) for bias in biases)
     tables = {protocol: _table(tallies[protocol], active) for protocol in PROTOCOLS if protocol in tallies}
     tables = {protocol: table for protocol, table in tables.items() if metrics.NDCG in table.results}
-    return Findings(decide(tallies, bool(active), not refuted), tables, matches, biases, counts)
+    reranking = judge_reranking(tallies, not refuted)
+    return Findings(decide(tallies, bool(active), not refuted), tables, matches, biases, counts, reranking=reranking)
 
 
 def _table(tally: Tally, active: list[str]) -> ResultTable:

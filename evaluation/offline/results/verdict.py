@@ -5,9 +5,10 @@ import math
 import msgspec
 
 from unskew.evaluation.offline.ablations import RAW
-from unskew.evaluation.offline.protocols import PROTOCOLS
+from unskew.evaluation.offline.protocols import PROTOCOLS, RERANKED
 from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.metrics import NDCG
+from unskew.evaluation.offline.results.scoring import PRODUCTION
 from unskew.evaluation.offline.results.tally import Tally
 
 POWER = (2.80 / 1.96) ** 2  # an interval excludes 0 four times in five once the gap is 2.8 standard errors
@@ -29,6 +30,26 @@ class Verdict(msgspec.Struct, frozen=True):
     corrected: bool  # whether any correction was ever applied
     lists_needed: int | None = None
     planned_gap: float | None = None
+
+
+class Reranking(msgspec.Struct, frozen=True):
+    """nDCG with the logged `ranker_scores` re-ranked, against the production ranker's own."""
+
+    outcome: Outcome
+    randomized: bool
+    track: str
+    events: int
+    difference: Difference
+
+
+def judge_reranking(tallies: dict[str, Tally], shuffles_are_random: bool) -> Reranking | None:
+    """None where no list has `ranker_scores`."""
+    for protocol in RERANKED.values():
+        if protocol in tallies and (found := tallies[protocol].result(NDCG, PRODUCTION)):
+            randomized = PROTOCOLS[protocol].randomized and shuffles_are_random
+            outcome: Outcome = found.outcome() if randomized else "not enough evidence"
+            return Reranking(outcome, randomized, protocol, tallies[protocol].events, found)
+    return None
 
 
 def decide(tallies: dict[str, Tally], corrected: bool, shuffles_are_random: bool = True) -> Verdict:

@@ -1,0 +1,39 @@
+"""Slots that were shown, each with what the model knew just before it, for the combiners to learn from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unskew.columns.arrays import Floats
+from unskew.model.combiner import Examples, side_by_side
+
+
+class Slots(NamedTuple):
+    """`level` and `lift` leave out the item's age. `share` is how many slots each stands for, times its trust."""
+
+    raw_mean: Floats
+    mean: Floats
+    user: Floats
+    taste: Floats
+    level: Floats
+    lift: Floats
+    hunch: Floats
+    plays: Floats
+    age: Floats
+    raw: Floats
+    label: Floats
+    weight: Floats
+    propensity: Floats
+    share: Floats
+
+    def take(self, at: np.ndarray | slice) -> "Slots":
+        return Slots._make(column[at] for column in self)
+
+    def examples(self, corrected: bool, *features: Floats) -> Examples:
+        """With an intercept first, and the surface's mean as the offset."""
+        ones = np.ones(len(self.raw))
+        if corrected:
+            return Examples(
+                side_by_side(ones, *features), self.mean, self.label, self.weight * self.share, self.propensity
+            )
+        return Examples(side_by_side(ones, *features), self.raw_mean, self.raw, self.share, ones)

@@ -1,0 +1,1 @@
+"""Learns what each version of the caller's ranker knows, and what it misses."""

@@ -1,0 +1,18 @@
+"""Optimism: an item is ranked by an upper confidence bound, so that new ones are shown until they are known."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from unskew.schemas.formula import Array
+from unskew.schemas.policies import Optimism
+
+STEP = 0.01  # of a standard deviation, so small that a score stays on its scale
+UNKNOWN = 0.55  # the spread of an item with no record, which is about that of one with no evidence
+
+
+def bonus(logits: Callable[[Array], Array], score: Array, uncertainty: Array, policy: Optimism) -> Array:
+    """`strength` times each item's uncertainty, in logits."""
+    spread, known = np.full(len(score), UNKNOWN), uncertainty > 0
+    spread[known] = (logits(score[known]) - logits(score[known] - STEP * uncertainty[known])) / STEP
+    return np.asarray(policy.strength * spread)
