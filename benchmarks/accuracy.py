@@ -1,6 +1,6 @@
 """How right the scores and the estimates are, with default settings, beside tuned alternatives.
 
-python benchmarks/accuracy.py [FOLDER] [--quick] [--seeds 3] [--only scores|estimates|services|effects]
+python benchmarks/accuracy.py [FOLDER] [--quick] [--seeds 3] [--only scores|estimates|services|reranking|effects]
 
 FOLDER holds the public data sets; without it only simulations run. The exit status is 1 if a target is missed.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import effects
 import estimates
+import reranking
 import robustness
 from accuracy_parts import public, simulated
 from estimates import Row
@@ -44,7 +45,7 @@ def main() -> None:
     parser.add_argument("data", nargs="?", type=Path, metavar="FOLDER")
     parser.add_argument("--quick", action="store_true", help="one seed, ten for intervals, and no peers")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", choices=("scores", "estimates", "services", "effects"))
+    parser.add_argument("--only", choices=("scores", "estimates", "services", "reranking", "effects"))
     parser.add_argument("--cache", type=Path, default=Path(".unskew/peers"), help="where the peers' results are kept")
     options = parser.parse_args()
     if options.data and not options.data.is_dir():
@@ -56,6 +57,7 @@ def main() -> None:
         "scores": score_rows(options.data, seeds, cache),
         "estimates": estimates.rows(options.data, seeds, interval_seeds),
         "services": robustness.rows(seeds),
+        "reranking": reranking.rows(seeds),
         "effects": (Row(*row) for row in effects.coverage(interval_seeds)),
     }
     missed = False

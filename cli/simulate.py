@@ -18,6 +18,7 @@ LOOP_HELP = {
     "rounds": "With --loop: rounds that share the lists",
     "sharpness": "With --loop: the item of rank r is drawn with weight r to the power of minus this",
     "drift": "With --loop: how far tastes turn each round toward what was shown",
+    "new_share": "With --loop: share of items that come out during the run",
     "flagged_share": "With --loop: share of items flagged",
     "arms": "With --loop: the ways of choosing lists to compare",
 }

@@ -41,3 +41,10 @@ def additions(world: World, plays: pl.DataFrame, user: Array, item: Array, rando
     """Playlist edits, for plays by these users of these items."""
     added = plays.filter(random.random(len(user)) < ADD_CHANCE * world.satisfaction(user, item))
     return added.select("timestamp", "user_id", "item_id", playlist_id="user_id", action=pl.lit("add"))
+
+
+def release_rounds(scenario: Scenario, new_share: float, rounds: int) -> Array:
+    """The first round in which each item may be shown. The new ones are chosen by chance."""
+    first, new = np.ones(scenario.items), round(new_share * scenario.items)
+    first[scenario.random("new items").permutation(scenario.items)[:new]] = np.linspace(2, max(0.75 * rounds, 2), new)
+    return first.round()

@@ -42,8 +42,10 @@ def _check(scenario: Scenario, loop: Loop) -> None:
         raise UnskewError(f"lists is {scenario.lists}, expected at least one for each of the {loop.rounds} rounds")
     if (pairs := scenario.users * scenario.items) > MOST_PAIRS:
         raise UnskewError(f"users × items is {pairs:,}, expected at most {MOST_PAIRS:,} in a closed loop")
-    if scenario.slots > (allowed := scenario.items - round(loop.flagged_share * scenario.items)):
-        raise UnskewError(f"slots is {scenario.slots}, expected at most the {allowed} items that are not flagged")
+    if scenario.slots > (allowed := scenario.items - round((loop.flagged_share + loop.new_share) * scenario.items)):
+        raise UnskewError(
+            f"slots is {scenario.slots}, expected at most the {allowed} items that are neither flagged nor new"
+        )
 
 
 def _caption(scenario: Scenario, loop: Loop) -> str:

@@ -14,7 +14,6 @@ from unskew.evaluation.simulator import behaviour
 from unskew.evaluation.simulator.lists import Lists
 from unskew.evaluation.simulator.truth import Signal, Truth
 from unskew.evaluation.simulator.world import Array, World
-from unskew.schemas.api import RANKER
 from unskew.schemas.settings import Settings
 from unskew.serving.shuffle import shuffle
 
@@ -29,6 +28,8 @@ def run(
     settings = msgspec.structs.replace(settings, serving=msgspec.structs.replace(settings.serving, flags=("flagged",)))
     driver = driver or (BiasedMF(world) if arm.scores == "biased-mf" else Product(world, arm, settings))
     is_leaning, ranks = people.leaning(world), np.ones((scenario.users, scenario.items), np.float32)
+    released = people.release_rounds(scenario, loop.new_share, loop.rounds)
+    ranks[:, released > 1] = np.inf
     times = np.array_split(world.draw_times(scenario.lists, scenario.random("loop times")), loop.rounds)
     for number, timestamps in enumerate(times, 1):
         random = scenario.random(f"round {number}")  # the same in every arm, so that their differences are not luck
@@ -37,16 +38,18 @@ def run(
         lists = _as_shown(world, Lists(user, items, timestamps, id_prefix=f"r{number}-"), arm, random)
         clicks = behaviour.click(world, lists, random)
         driver.learn(lists, clicks, _events(world, lists, clicks, arm, random))
-        ranks = _ranks(driver, scenario)
-        yield {"round": number, "regret": _regret(world, ranks)} | measures.of_lists(world, lists, is_leaning)
+        ranks = _ranks(driver, scenario, released <= number + 1)
+        found = {"new_found": _found(world, ranks, released > 1)} if loop.new_share else {}
+        yield {"round": number, "regret": _regret(world, ranks)} | measures.of_lists(world, lists, is_leaning) | found
         world = people.drifted(world, user, lists.items, loop.drift)
 
 
-def _ranks(driver: Driver, scenario: Scenario) -> Array:
+def _ranks(driver: Driver, scenario: Scenario, is_out: Array) -> Array:
     """Each item's rank for each user, from 1, and infinite for one that must not be shown."""
     ranks = np.full((scenario.users, scenario.items), np.inf, np.float32)
     for user in range(scenario.users):
         order = driver.order(user)
+        order = order[is_out[order]]
         ranks[user, order] = np.arange(1, len(order) + 1)
     return ranks
 
@@ -72,7 +75,7 @@ def _as_shown(world: World, lists: Lists, arm: Arm, random: np.random.Generator)
     groups = pl.Series([groups or None for _, groups in shuffled], dtype=pl.List(pl.List(pl.Int64)))
     surface = random.integers(len(scenario.first_curves), size=len(shuffled))
     shown = np.array([items for items, _ in shuffled])
-    logged = {"shuffled": groups, "ranker": pl.repeat(RANKER, len(shown), eager=True)}
+    logged = {"shuffled": groups, "ranker": pl.repeat(arm.ranker, len(shown), eager=True)}
     return Lists(lists.user, shown, lists.timestamp, surface, logged=logged, id_prefix=lists.id_prefix)
 
 
@@ -87,6 +90,21 @@ def _events(
 
 
 def _regret(world: World, ranks: Array) -> float:
-    """Against what the service logs: appeal × satisfaction if it has watch time, and else appeal."""
-    signal: Signal = "value" if world.scenario.watch_time else "appeal"
-    return Truth(world, pl.DataFrame(), None).regret(-ranks, signal=signal, top=min(10, world.scenario.items - 1))
+    return Truth(world, pl.DataFrame(), None).regret(-ranks, signal=_signal(world), top=_top(world))
+
+
+def _found(world: World, ranks: Array, is_new: Array) -> float:
+    """Of the new items in users' true top tens, the share that is in the top tens that they are given."""
+    users, items = np.ogrid[: len(ranks), : len(is_new)]
+    true = Truth(world, pl.DataFrame(), None).of(_signal(world), users, items)
+    deserving = is_new & (true >= np.sort(true)[:, [-_top(world)]])
+    return float((deserving & (ranks <= _top(world))).sum() / max(deserving.sum(), 1))
+
+
+def _signal(world: World) -> Signal:
+    """The truth is what the service logs: appeal × satisfaction if it has watch time, and else appeal."""
+    return "value" if world.scenario.watch_time else "appeal"
+
+
+def _top(world: World) -> int:
+    return min(10, world.scenario.items - 1)

@@ -95,5 +95,5 @@ class Tuning(NamedTuple):
     level_drift: f32 = f32(0.00015)
     mean_drift: f32 = f32(1e-6)
     user_patience: f32 = f32(10)  # lists after which the ranker's order counts half
-    item_patience: f32 = f32(300)
+    item_patience: f32 = f32(200)
     negative_gap: f32 = f32(3)  # how far below the last slot a negative ranks

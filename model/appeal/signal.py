@@ -33,7 +33,7 @@ UNIT_OF_PLAYS = Note(f"{NAME}.unit_of_plays", 1.0)
 RELABELLED = Note(f"{NAME}.relabelled", False)  # whether a correction has done more than divide by propensities
 CAUTION = 1.7
 ECHO_SLOTS, DOUBT = 400_000, 0.5  # about how long our own order goes unrecognised, and how much of that is unlearnt
-CURVE_ERROR, SELECTION, DIVISION = 0.12, 0.8, 0.11  # log-odds
+CURVE_ERROR, SELECTION, DIVISION = 0.12, 0.8, 0.09  # log-odds
 # A play against negatives that are as popular as it is: the weight of `plays` is what it needs on top of 1.
 CHOICE_WEIGHTS = {"intercept": (-1.0, 1.0), "plays": (0.0, 0.1), "taste": (0.7, 0.3)}
 
