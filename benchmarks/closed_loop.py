@@ -47,7 +47,7 @@ def unmarked(seeds: int) -> None:
 
 def new_items(seeds: int) -> None:
     scenarios = [Scenario(seed=seed, users=500, items=300, lists=70_000, watch_time=False) for seed in range(seeds)]
-    for strength in 0, 1, 2, 4:
+    for strength in 0, 1, 2, 5:
         arm = Arm("optimism", policies={"optimism": {"strength": strength}})
         last = last_round(scenarios, Loop(new_share=0.5), arm).mean().row(0, named=True)
         print(f"strength {strength}: new items found {last['new_found']:.2f}, regret {last['regret']:.3f}")

@@ -71,9 +71,9 @@ def rows(seeds, names=RERANKED, size=1):
         runs = [Outcome.of(name, size, seed) for seed in range(seeds)]
         production, alone, reranked = np.mean([(one.production, one.alone, one.reranked) for one in runs], axis=0)
         ratio, worst, most = reranked / production, max(max(one.course) for one in runs), RATIOS.get(name, 1)
-        measured = f"{production:.3f}, alone {alone:.3f}, re-ranked {reranked:.3f}: {ratio:.2f}, at worst {worst:.2f}"
+        measured = f"{production:.3f}, alone {alone:.3f}, re-ranked {reranked:.3f}: {ratio:.2f}, at worst {worst:.3f}"
         yield Row(f"{name}, production's regret", measured, f"{most}, at worst 1", bool(ratio <= most and worst <= 1))
-        if name in RATIOS:
+        if name in ("sparse", "dense", "changing_intent", "never_shuffled"):
             covered = np.mean([one.coverage for one in runs])
             met = bool(COVERED[0] <= covered <= COVERED[1])
             yield Row(f"{name}, within two `uncertainty`", f"{covered:.0%}", "85 to 99%", met)

@@ -1,48 +1,53 @@
 """Turns labels from a notebook, with the fields that the service publishes, into a training batch."""
 
-import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from unskew.columns.keys import keys_of
+from unskew.columns.keys import SEPARATOR, keys_of
 from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
 from unskew.schemas.events import MAX_LIST_LENGTH, MAX_SLOT
 from unskew.schemas.settings import Settings
 
 RIVER_NAMES = {"user": "user_id", "item": "item_id"}
-PAIR = {"user_id": pl.String, "item_id": pl.String, "ranker_score": pl.Float64, "ranker": pl.String}
-LABEL = (
+PAIR: dict[str, type] = {"user_id": str, "item_id": str, "ranker_score": float, "ranker": str}
+LABEL: dict[str, type] = (
     PAIR
-    | dict.fromkeys(("kind", "impression_id", "surface", "context", "action"), pl.String)
-    | dict.fromkeys(("label", "raw", "weight", "propensity"), pl.Float64)
-    | dict.fromkeys(("timestamp", "slot", "row"), pl.Int64)
-    | dict.fromkeys(("own_playlist", "late"), pl.Boolean)
+    | dict.fromkeys(("kind", "impression_id", "surface", "context", "action"), str)
+    | dict.fromkeys(("label", "raw", "weight", "propensity"), float)
+    | dict.fromkeys(("timestamp", "slot", "row"), int)
+    | dict.fromkeys(("own_playlist", "late"), bool)
 )
-KINDS = ("impression", "play", "rating")
-EXPECTED = {
-    f"a `kind` of {', '.join(KINDS)}": pl.col("kind").is_in(KINDS),
-    "a `user_id` and an `item_id`": (pl.col("user_id") != "") & (pl.col("item_id") != ""),
-    "a finite `label`": pl.col("label").is_finite() | (pl.col("kind") == "play"),
-    "no click's `label` below 0": (pl.col("label") >= 0) | (pl.col("kind") != "impression"),
-    "a `propensity` above 0": pl.col("propensity").is_finite() & (pl.col("propensity") > 0),
-    "a `weight` of 0 or more": pl.col("weight").is_finite() & (pl.col("weight") >= 0),
-    f"a `slot` from 1 to {MAX_SLOT}": pl.col("slot").fill_null(1).is_between(1, MAX_SLOT),
+LARGEST = 1e6  # as for a rating
+DEFAULTS = {"user_id": "", "item_id": "", "label": np.nan, "propensity": 1.0, "weight": 1.0, "slot": 1, "timestamp": 0}
+# Each takes one label's fields, or an array for each field.
+EXPECTED: dict[str, Callable[[Mapping[str, Any]], Any]] = {
+    "a `kind` of impression, play or rating": lambda x: np.isin(x["kind"], ("impression", "play", "rating")),
+    "a `user_id` and an `item_id`": lambda x: (x["user_id"] != "") & (x["item_id"] != ""),
+    f"a finite `label`, within {LARGEST:g}": lambda x: (abs(x["label"]) <= LARGEST) | (x["kind"] == "play"),
+    "no click's `label` below 0": lambda x: (x["label"] >= 0) | (x["kind"] != "impression"),
+    "a `propensity` above 0": lambda x: (x["propensity"] > 0) & (x["propensity"] <= LARGEST),
+    "a `weight` of 0 or more": lambda x: (x["weight"] >= 0) & (x["weight"] <= LARGEST),
+    f"a `slot` from 1 to {MAX_SLOT}": lambda x: (x["slot"] >= 1) & (x["slot"] <= MAX_SLOT),
+    "a slot's `timestamp` in milliseconds": lambda x: (x["timestamp"] // 1000 >> 32 == 0) | (x["kind"] != "impression"),
 }
 
 
 def pair_of(user: Hashable, item: Hashable, x: Mapping[Hashable, Any]) -> dict[str, Any]:
-    return {name: x[name] for name in LABEL if name in x} | {"user_id": str(user), "item_id": str(item)}
+    fields = {name: kind(x[name]) for name, kind in LABEL.items() if x.get(name) is not None}
+    return fields | {"user_id": str(user), "item_id": str(item)}
 
 
 def row_of(user: Hashable, item: Hashable, y: float, x: Mapping[Hashable, Any]) -> dict[str, Any]:
     """One label, for `labels_of`."""
     is_click, row = isinstance(y, bool | np.bool_), pair_of(user, item, x)
-    if not math.isfinite(y):
-        raise ValueError(f"the label of {user!r} for {item!r} is {y}, expected a finite number")
-    return {"kind": _kind(is_click, row)} | row | {"label": y / row.get("propensity", 1) if is_click else float(y)}
+    row = {"kind": _kind(is_click, row)} | row | {"label": float(y)}
+    for expected, holds in EXPECTED.items():
+        if not holds(DEFAULTS | row):
+            raise ValueError(f"expected {expected}, got {row}")
+    return row | {"label": y / row.get("propensity", 1.0)} if is_click else row
 
 
 def pairs_of(frame: Any) -> pl.DataFrame:
@@ -50,22 +55,22 @@ def pairs_of(frame: Any) -> pl.DataFrame:
 
 
 def labels_of(frame: Any, y: Any = None) -> pl.DataFrame:
-    """Every column of LABEL, with its default. True and False are clicks, which are divided by their propensity."""
+    """Every column of LABEL. True and False are clicks, which are divided by their propensity."""
     given = _named(frame) if y is None else _named(frame).with_columns(label=pl.Series(np.asarray(y)))
     if "label" not in given.columns:
-        raise ValueError(f"there is no `y`, and no column `label` among {', '.join(given.columns)}")
+        raise ValueError(f"there is no `y`, and no column `label` among {', '.join(map(str, frame.columns))}")
     is_click, propensity = given["label"].dtype == pl.Boolean, pl.col("propensity").fill_null(1)
-    labels = _typed(given, LABEL).with_columns(
+    labels = _typed(given, LABEL).with_columns(pl.col("kind").fill_null(_kind(is_click, given.schema)))
+    fields = {name: labels[name].fill_null(DEFAULTS.get(name, "")).to_numpy() for name in ("kind", *DEFAULTS)}
+    for expected, holds in EXPECTED.items():
+        if len(wrong := np.flatnonzero(~holds(fields))):
+            raise ValueError(f"expected {expected}, got {given.row(int(wrong[0]), named=True)} in row {wrong[0]}")
+    return labels.with_columns(
         propensity,
         pl.col("timestamp").fill_null(0),
-        pl.col("kind").fill_null(_kind(is_click, given.schema)),
         pl.col("weight").fill_null(propensity),
         pl.col("label") / (propensity if is_click else 1),
     )
-    for expected, holds in EXPECTED.items():
-        if len(wrong := labels.select(~holds.fill_null(False)).to_series().arg_true()):
-            raise ValueError(f"expected {expected}, got {given.row(wrong[0], named=True)} in row {wrong[0]}")
-    return labels
 
 
 def batch_of(labels: pl.DataFrame, settings: Settings) -> TrainingBatch:
@@ -102,9 +107,10 @@ def _series(name: str, values: Any) -> pl.Series:
     return pl.Series(name, values.dt.epoch("ms") if values.dtype.is_temporal() else values)
 
 
-def _typed(frame: pl.DataFrame, types: Mapping[str, Any]) -> pl.DataFrame:
+def _typed(frame: pl.DataFrame, types: Mapping[str, type]) -> pl.DataFrame:
     absent = {name: None for name in types if name not in frame.columns}
-    return frame.with_columns(**absent).select(pl.col(name).cast(dtype) for name, dtype in types.items()).fill_nan(None)
+    typed = frame.with_columns(**absent).select(pl.col(name).cast(kind) for name, kind in types.items())
+    return typed.with_columns(pl.col(pl.String).str.replace_all(SEPARATOR, "\N{REPLACEMENT CHARACTER}")).fill_nan(None)
 
 
 def _labelled(events: Plays | Ratings) -> Events:
@@ -115,24 +121,18 @@ def _labelled(events: Plays | Ratings) -> Events:
 
 def _lists(slots: pl.DataFrame) -> Lists:
     """Rows with one user and `impression_id` are one list. Its order teaches only if it has `slot`s."""
-    number = pl.int_range(pl.len())
-    slots = slots.with_columns(list=number).with_columns(
-        list=pl.when(pl.col("impression_id").is_null())
-        .then("list")
-        .otherwise(pl.first("list").over("user", "impression_id"))
-    )
+    is_alone, first_row = pl.col("impression_id").is_null(), pl.first("list").over("user", "impression_id")
+    slots = slots.with_row_index("list").with_columns(list=pl.when(is_alone).then("list").otherwise(first_row))
     slots = slots.sort("list", "slot", maintain_order=True)
-    by_list = slots.group_by("list", maintain_order=True).agg(
+    has_order = pl.first("slot").is_not_null() & (pl.len() > 1)
+    page = pl.int_range(pl.len()).over("list") // MAX_LIST_LENGTH
+    by_list = slots.group_by("list", page.alias("page"), maintain_order=True).agg(
         pl.first("user", "timestamp", "surface", "row", "ranker"),
         length=pl.len(),
         first_slot=pl.first("slot"),
-        ranker_scores=pl.first("ranker_score"),
-        context=pl.when(pl.first("slot").is_null() | (pl.len() == 1))
-        .then(pl.lit("no order"))
-        .otherwise(pl.first("context")),
+        ranker_scores=pl.max("ranker_score"),
+        context=pl.when(has_order).then(pl.first("context")).otherwise(pl.lit("no order")),
     )
-    if (longest := by_list["length"].to_numpy().max()) > MAX_LIST_LENGTH:
-        raise ValueError(f"one `impression_id` has {longest} rows, expected at most {MAX_LIST_LENGTH}")
     lists, raw = Lists(by_list), pl.col("raw").fill_null(pl.col("label") * pl.col("propensity")).clip(0, 1)
     numbers = slots.select(raw, "label", "weight", "propensity", "ranker_score").cast(pl.Float32)
     lists.raw, lists.label, lists.weight, lists.propensity, lists.ranker_scores = numbers.to_numpy().T.copy()

@@ -164,7 +164,7 @@ class Recommender(Ranker):
     def _catch_up(self) -> None:
         if self._waiting:
             rows, self._waiting = self._waiting, []
-            self._learn_frame(frames.labels_of(pl.from_dicts(rows, infer_schema_length=None)))
+            self._learn_frame(frames.labels_of(pl.from_dicts(rows, frames.LABEL)))
 
     def _learn_frame(self, labels: pl.DataFrame) -> None:
         batch = frames.batch_of(labels, self._settings)

@@ -17,9 +17,9 @@ class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Optimism(Strict, frozen=True):
-    """Ranks by logit + strength × the item's `uncertainty` in logits."""
+    """Ranks each item as if its score were higher by about `strength` times its `uncertainty`."""
 
-    strength: Annotated[float, Meta(ge=0, le=10)] = 1
+    strength: Annotated[float, Meta(ge=0, le=10)] = 2
 
 
 class Popularity(Strict, frozen=True):

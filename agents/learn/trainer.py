@@ -51,7 +51,7 @@ class Trainer:
         countries.locate_items(self.state, self.items, rows)
         for estimator in self.estimators:
             estimator.catalogued(rows)
-        self.model.learn_items(rows, entries["timestamp"].to_numpy())
+        self.model.learn_items(rows, entries["timestamp"].fill_null(0).to_numpy())
 
     def learn(self, batch: TrainingBatch) -> None:
         for events in batch.all_events():

@@ -34,6 +34,7 @@ RELABELLED = Note(f"{NAME}.relabelled", False)  # whether a correction has done 
 CAUTION = 1.7
 ECHO_SLOTS, DOUBT = 400_000, 0.5  # about how long our own order goes unrecognised, and how much of that is unlearnt
 CURVE_ERROR, SELECTION, DIVISION = 0.12, 0.8, 0.09  # log-odds
+UNCORRECTED = 0.6, 0.35  # what a position curve would add to a level, and its standard deviation
 # A play against negatives that are as popular as it is: the weight of `plays` is what it needs on top of 1.
 CHOICE_WEIGHTS = {"intercept": (-1.0, 1.0), "plays": (0.0, 0.1), "taste": (0.7, 0.3)}
 
@@ -163,8 +164,9 @@ class Appeal(SignalModel):
         """
         division = DIVISION * np.square(self.items.factors_of(rows)).sum(axis=1)
         selection = SELECTION * self._selection
-        variance = self.level_spread(rows) ** 2 + CURVE_ERROR**2 + (division / 2) ** 2 + selection**2
-        return division - selection, np.sqrt(variance)
+        position, curve_error = (0, CURVE_ERROR) if self.corrections or not self.lists.seen else UNCORRECTED
+        variance = self.level_spread(rows) ** 2 + curve_error**2 + (division / 2) ** 2 + selection**2
+        return position + division - selection, np.sqrt(variance)
 
     @property
     def _selection(self) -> float:

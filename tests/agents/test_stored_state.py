@@ -14,6 +14,7 @@ from traffic import traffic
 
 from unskew.columns.blocks import FORMAT
 from unskew.columns.storage.store import MemoryStore
+from unskew.estimators.statistics.rating_scale import scale_in
 
 STORED = Path(__file__).parent / "stored"
 SETTINGS = {"partitions": 2}
@@ -33,14 +34,18 @@ def first_half():
     return stages.reach(T + 100_000)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
-def test_stored_state_opens_and_goes_on(path):
+def tables_in(path):
     tables = [MemoryStore() for _ in range(3)]
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             number, _, key = name.partition("/")
             tables[int(number)][key.encode()] = archive.read(name)
-    stages, fresh = Stages(tables, **SETTINGS), first_half()
+    return tables
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
+def test_stored_state_opens_and_goes_on(path):
+    stages, fresh = Stages(tables_in(path), **SETTINGS), first_half()
 
     stages.reach(T + 100_000)
     for key, record in fresh.scores.items():
@@ -63,6 +68,22 @@ def test_stored_state_opens_and_goes_on(path):
     assert [(label["item_id"], label["own_playlist"]) for label in stages.labels("play")] == [("c", False), ("a", True)]
     assert stages.labels("play")[1]["label"] is not None
     assert (stages.counts["lists"], stages.counts["repeated"], stages.counts["erased"]) == (601, 1, 1)
+
+
+@pytest.mark.parametrize("days", [7, 70])
+def test_format_1_goes_on_learning_also_under_a_longer_half_life(days):
+    stages = Stages(tables_in(STORED / "format-1.zip"), **SETTINGS, popularity_half_life_days=days)
+    assert scale_in(stages.learn.state) == scale_in(first_half().learn.state) is not None
+    later = traffic(4000, users=20, items=30, start=T + 10**7)
+    stages.send(
+        "impressions",
+        [each | {"impression_id": f"new {n}"} for n, each in enumerate(later.of("impressions"))],
+        offset=10**6,
+    )
+    stages.send("plays", [played("fresh", 100 * days * 86_400 // 70)], offset=10**6)
+    stages.reach()
+    assert "model.appeal.raw" in stages.learn.state.arrays
+    assert stages.scores["item:fresh"]["popularity_recent"] > stages.scores["item:fresh"]["popularity"]
 
 
 def test_a_note_with_no_value_is_left_out_as_the_format_has_it():

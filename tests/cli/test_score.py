@@ -3,7 +3,7 @@ import io
 
 import pytest
 from scipy.special import expit
-from score_records import item, model, user, write
+from score_records import item, model, reranking, user, write
 from typer.testing import CliRunner
 
 from unskew.cli.main import app
@@ -17,7 +17,7 @@ FORMULAS = ["=1+1", "@SUM(A1)", "-2+cmd|x!A1", "\t=A1"]
 @pytest.fixture
 def score(tmp_path):
     odd = (item(name, 3) for name in ODD + FORMULAS)
-    write(tmp_path, model(), item("007", 1, 1), item("7", -1), user("01", 1), *odd)
+    write(tmp_path, reranking(), item("007", 1, 1), item("7", -1), user("01", 1), *odd)
 
     def run(text, *options):
         (path := tmp_path / "pairs.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -92,3 +92,17 @@ def test_scores_shows_raw_beside_debiased_and_keeps_ids_as_text(tmp_path):
     assert (len(rows), rows[1][1]) == (2, r"'b\x1b[2J'")
     assert "0.9975" in CliRunner().invoke(app, ["scores", str(tmp_path), "--user", "ann"]).stdout
     assert "No scores yet" in CliRunner().invoke(app, ["scores", str(write(tmp_path, model(signals={})))]).stdout
+
+
+@pytest.mark.parametrize(("delimiter", "point"), [",.", ";,", ";.", "\t."])
+def test_the_callers_scores_are_re_ranked_row_by_row(score, delimiter, point):
+    text = "Ranker|user_id|item_id|Ranker Score\nv1|01|7|650.0\nv1|01|7|\nv2|01|7|0.0\n|01|7| 4e2\n"
+    rows, notes = score(text.replace("|", delimiter).replace(".", point))
+    assert [float(row["score"]) for row in rows] == pytest.approx(expit([1.5, -1, 0, -1]))
+    assert "has not been learnt, and so keeps its own order: 1" in notes
+
+
+@pytest.mark.parametrize("cell", ["high", "nan", "inf", '"1,500"'])
+def test_a_ranker_score_that_is_no_number_names_its_line(score, cell):
+    with pytest.raises(UnskewError, match="line 3: ranker_score is"):
+        score(f"user_id,item_id,ranker_score\n01,7,1\n01,7,{cell}\n")

@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from stages import T, played, rated, run
+from stages import Stages, T, played, rated, run
 
 from unskew.columns.keys import keys_of
 
@@ -36,3 +36,10 @@ def test_an_erased_user_leaves_the_share_of_users():
 
 def test_keys_never_change():
     assert keys_of(pl.Series(["a\0b", None])).tolist() == [198367012849983736, 4482684837372322821, 0]
+
+
+@pytest.mark.parametrize("days", [1, 28])
+def test_a_new_half_life_holds_from_then_on(days):
+    stages = Stages(run(plays=[played("old", 0)]).tables, popularity_half_life_days=days)
+    stages.send("plays", [played("new", days * 86_400)], offset=100)
+    assert shares(stages.reach(), "popularity_recent") == pytest.approx({"old": 1 / 3, "new": 2 / 3})

@@ -20,6 +20,7 @@ from unskew.columns.state import State
 from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import MemoryStore
 from unskew.columns.training_batch import TrainingBatch
+from unskew.estimators.estimator import Estimate, Estimator
 from unskew.estimators.registry import ESTIMATORS, apply_corrections
 from unskew.offline.replay import training_batches
 from unskew.schemas.settings import Settings
@@ -364,3 +365,53 @@ def test_plays_are_corrected_once(name):
     true = truth.of("satisfaction", truth.numbers(plays["user_id"]), truth.numbers(plays["item_id"]))
     # With 200 items, chance alone gives 0.1 or so.
     assert np.corrcoef(plays["label"] - true, plays["duration_ms"].log())[0, 1] == pytest.approx(0, abs=0.25)
+
+
+@pytest.fixture(scope="module")
+def plain_batches():
+    return list(training_batches(service(lists=4000, ratings=6000, playlist_plays=6000, users=3000).frames, Settings()))
+
+
+@pytest.mark.parametrize("field", ["label", "weight"])
+@pytest.mark.parametrize(("kind", "signal"), [("lists", "appeal"), ("plays", "satisfaction"), ("ratings", "rating")])
+def test_a_correction_reaches_the_scores_though_the_model_does_not_know_it(
+    plain_batches, monkeypatch, kind, signal, field
+):
+    """For half of the items it lowers the labels, or takes the weight off the high ones."""
+
+    class Unheard(Estimator):
+        name = "unheard"
+
+        def estimate(self):
+            return Estimate(parameters={})
+
+        @staticmethod
+        def correct(batch, parameters):
+            if (events := getattr(batch, kind)) is not None:
+                usual = np.nanmean(events.label)
+                getattr(events, field)[(events.item % 2 == 0) & (events.label > usual)] *= 0.3
+                events.corrections["unheard"] = True
+
+    def even_over_odd():
+        trainer = learn_from(fresh(), plain_batches)
+        items = trainer.items.keys[trainer.items.live()]
+        found = trainer.predict(0 * items, items)[signal]
+        return (found[items % 2 == 0].mean() - found[items % 2 == 1].mean()) / found.std()
+
+    before = even_over_odd()
+    for module in "unskew.estimators.registry", "unskew.agents.learn.trainer":
+        monkeypatch.setattr(f"{module}.ESTIMATORS", (*ESTIMATORS, Unheard))
+    assert even_over_odd() < before - 0.25
+
+
+@pytest.mark.parametrize("name", [kind.name for kind in ESTIMATORS])
+def test_no_estimate_needs_the_model(name, whole, modelless):
+    """Only its forecast for shuffled slots, which the trainer hands over, sharpens the test of their being random."""
+    assert output(modelless, name)["parameters"] == output(whole, name)["parameters"]
+
+
+@pytest.fixture(scope="module")
+def modelless(batches):
+    trainer = fresh()
+    trainer.model.learn = lambda batch: None
+    return learn_from(trainer, batches)

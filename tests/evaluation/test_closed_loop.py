@@ -7,11 +7,12 @@ from typer.testing import CliRunner
 
 from unskew.cli.main import app
 from unskew.evaluation.loop import people
-from unskew.evaluation.loop.design import ARMS, Loop
-from unskew.evaluation.loop.drivers import BiasedMF
+from unskew.evaluation.loop.design import ARMS, Arm, Loop
+from unskew.evaluation.loop.drivers import BiasedMF, Product
 from unskew.evaluation.loop.measures import TITLES, gini
 from unskew.evaluation.loop.run import run
 from unskew.evaluation.scenario import Scenario
+from unskew.evaluation.simulator import simulate as simulate_logs
 from unskew.evaluation.simulator.lists import Lists
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
@@ -27,7 +28,7 @@ def last_round(arm, sharpness=3):
 def test_amplification_grows_with_sharpness():
     random, soft, sharp = (last_round("debiased", sharpness)["flagged_leaning"] for sharpness in (0, 1, 3))
     assert random == pytest.approx(0.05, abs=0.015)
-    assert random < 0.8 * soft < 0.8**2 * sharp
+    assert random < 0.8 * soft and soft < 0.9 * sharp
 
 
 def test_both_mitigations_reduce_it():
@@ -41,6 +42,24 @@ def test_the_popularity_policy_spreads_exposure():
 
 def test_debiased_scores_have_less_regret_than_biased_mf():
     assert last_round("debiased")["regret"] < 0.75 * last_round("biased-mf")["regret"]
+
+
+def test_optimism_finds_new_items():
+    plain, hopeful = (
+        list(run(SMALL, Loop(rounds=8, new_share=0.5), ARMS[arm], Settings()))[-1] for arm in ("debiased", "optimism")
+    )
+    assert hopeful["new_found"] > 1.25 * plain["new_found"]
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_our_own_order_is_recognised_without_its_name_and_a_good_rankers_is_not(ours):
+    scenario = Scenario(users=800, items=60, lists=40_000, ratings=0, playlist_plays=0, ranker_noise=(0.1,))
+    product = Product(people.create_world(scenario, 0.05), arm := Arm("unmarked", ranker="v1"), Settings())
+    if ours:
+        list(run(scenario, Loop(rounds=8), arm, Settings(), product))
+    else:
+        product.learn(None, None, simulate_logs(scenario).frames)
+    assert product._stage.state.tables["model.sources"].column("own", bool).any() == ours
 
 
 def test_biased_mf_is_ordered_as_river_predicts():

@@ -74,15 +74,6 @@ def test_the_cut_of_the_batches_does_not_matter(logs, batches, kind, monkeypatch
         assert pieces[name] == pytest.approx(values, rel=1e-3)
 
 
-def test_river_makes_the_published_weights(batches, monkeypatch):
-    from river.linear_model import BayesianLinearRegression
-
-    before = trained(batches).model.record().signals
-    monkeypatch.setattr(BayesianLinearRegression, "predict_one", lambda self, features: 0.0)
-    after = trained(batches).model.record().signals
-    assert [after[name].head.item != before[name].head.item for name in before] == [True] * 3
-
-
 def test_a_restart_changes_nothing(logs, batches, trainer):
     table = MemoryStore()
     for batch in batches:

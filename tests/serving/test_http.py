@@ -11,7 +11,7 @@ import msgspec
 import psutil
 import pytest
 from local_kafka import free_ports
-from score_records import item, model, user, write
+from score_records import item, reranking, user, write
 
 from unskew.schemas.errors import UnskewError
 from unskew.serving.http.web import guard
@@ -51,7 +51,7 @@ def ask(port, path, body=None, **headers):
 def out(tmp_path_factory):
     items = item("a", 1, categories=["rock"], flagged=True), item("7", 0, 1, categories=["jazz"])
     ann = user("ann", 2, categories=["rock"], percents=[100], playlist=["a"])
-    return write(tmp_path_factory.mktemp("out"), model(), *items, ann)
+    return write(tmp_path_factory.mktemp("out"), reranking(), *items, ann)
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +137,13 @@ def test_a_token_guards_all_but_the_probes_and_nothing_is_served_before_the_topi
 def test_a_busy_port_gets_a_remedy(port, out):
     result = subprocess.run([UNSKEW, "serve", out, "--port", str(port)], capture_output=True, text=True, timeout=60)
     assert (result.returncode, "choose another --port" in result.stderr) == (2, True)
+
+
+def test_the_callers_scores_are_re_ranked(port, out):
+    ranked = {"ranker_scores": [400, 600, 500], "ranker": "v1"}
+    expected = Reader.open(out).score(*ASKED.values(), **ranked)
+    assert [one["score"] for one in ask(port, "/score", ASKED | ranked)[1]["items"]] == pytest.approx(expected)
+    ranking = ask(port, "/rank", ASKED | ranked)[1]
+    assert ([one["item_id"] for one in ranking["items"]], ranking["ranker"]) == (["7", "unknown", "a"], "unskew:v1")
+    status, failure = ask(port, "/rank", ASKED | {"ranker_scores": [1]})
+    assert status == 400 and "ranker_scores" in failure["error"]

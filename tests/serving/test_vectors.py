@@ -29,8 +29,8 @@ ARGUMENTS = ("key", "share", "method", "depth", "first_slot")
 every_service = pytest.mark.parametrize("case", VECTORS["scores"], ids=lambda case: case["name"])
 
 
-def documented(language, holding):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (DOCS / "ranking.md").read_text(encoding="utf-8"), re.DOTALL)
+def documented(page, language, holding):
+    blocks = re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     return next(block for block in blocks if holding in block)
 
 
@@ -45,7 +45,7 @@ def test_the_reader_gives_the_published_scores(case):
 
 @every_service
 def test_the_documented_formula_gives_the_published_scores(case):
-    exec(documented("python", "def score"), page := {})
+    exec(documented("formula.md", "python", "def score"), page := {})
     model, *records = case["records"]
     vectors = {record["key"]: record["vectors"] for record in records if record["generation"] == model["generation"]}
     for pair in case["pairs"]:
@@ -63,6 +63,8 @@ def test_the_shuffle_gives_the_published_lists():
 def test_the_documented_java_gives_the_published_lists(tmp_path):
     cases = VECTORS["shuffles"]
     calls = (json.dumps(["".join(case["items"]), *(case[name] for name in ARGUMENTS)])[1:-1] for case in cases)
-    (tmp_path / "Check.java").write_text(JAVA % (documented("java", "shuffle"), "".join(f"show({c});" for c in calls)))
+    (tmp_path / "Check.java").write_text(
+        JAVA % (documented("ranking.md", "java", "shuffle"), "".join(f"show({c});" for c in calls))
+    )
     printed = subprocess.run(["java", "Check.java"], cwd=tmp_path, capture_output=True, text=True)
     assert printed.stdout.splitlines() == [f"{c['shuffled']}{''.join(c['shown'])}" for c in cases], printed.stderr

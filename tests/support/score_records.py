@@ -14,6 +14,17 @@ def model(signal=APPEAL, **fields):
     return {"key": "model", "signals": {"appeal": signal}, "timestamp": 1_700_000_000_000} | fields
 
 
+def reranking(**fields):
+    """A model that has learnt `v1`: the logit is (its score − 500) / 100, plus the item's residual."""
+    head = {"intercept": 0, "item": [1, 0, 1, 0], "user": [], "taste": [0]}
+    heads = {"head": head, "raw_head": head | {"item": [1, 1, 0, 0]}}
+    return model(rerankers={"v1": {"vector": "ranker0", "scores": [300, 700], "normal": [-2, 2]} | heads}, **fields)
+
+
+def missed(item_id, residual):
+    return item(item_id, 0) | {"vectors": {"appeal": [0, 0], "ranker0": [0, residual]}}
+
+
 def item(item_id, level, factor=0, **fields):
     return {"key": f"item:{item_id}", "item_id": item_id, "vectors": {"appeal": [level, factor]}} | fields
 

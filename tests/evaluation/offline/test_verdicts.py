@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
-from services import SERVICES
+from services import RERANKED, SERVICES
 from simulated import only
 
 from unskew.columns.keys import keys_of
@@ -119,3 +119,17 @@ def test_a_service_with_only_plays():
     assert (findings.verdict.track, findings.verdict.randomized) == ("plays", False)
     assert findings.tracks["plays"].outcome("nDCG", "popularity") == "better"
     assert findings.tracks["satisfaction"].outcome("nDCG", "raw") == "better"
+
+
+def test_re_ranking_beats_a_poor_ranker_only_where_shuffled_lists_can_show_it():
+    logs = only(lists=15_000, position=0.7, shuffled_share=0.3, ranker_scores=True, **POOR_RANKER)
+    assert wording.headline(evaluate(logs.frames, Settings()).reranking) == "Better (randomized)"
+    unshuffled = logs.frames | {"impressions": logs.impressions.filter(pl.col("shuffled").is_null()).head(3000)}
+    assert wording.headline(evaluate(unshuffled, Settings()).reranking) == "These logs cannot tell"
+    unscored = {"impressions": unshuffled["impressions"].drop("ranker_scores"), "plays": logs.plays}
+    assert evaluate(unscored, Settings()).reranking is None
+
+
+def test_re_ranking_is_not_called_better_than_a_perfect_ranker():
+    frames = RERANKED["perfect_ranker"](size=0.3).frames
+    assert evaluate(frames, Settings()).reranking.outcome == "not enough evidence"
