@@ -26,6 +26,7 @@ class Events:
     def __init__(self, frame: pl.DataFrame) -> None:
         self.frame = frame
         self.corrections: dict[str, Flags | bool] = {}  # those applied, and to which events
+        self._names: dict[str, tuple[list[str], Ints]] = {}
 
     def __len__(self) -> int:
         return self.frame.height
@@ -43,6 +44,11 @@ class Events:
 
     def names(self, column: str) -> tuple[list[str], Ints]:
         """The distinct values of a text column, sorted, and each event's place among them, or -1."""
+        if column not in self._names:
+            self._names[column] = self._distinct(column)
+        return self._names[column]
+
+    def _distinct(self, column: str) -> tuple[list[str], Ints]:
         if column not in self.frame.columns:
             return [], np.full(len(self), -1)
         values = self.frame[column]
@@ -142,7 +148,7 @@ class Lists(Events):
         owners = np.repeat(np.arange(len(self)), arrays.list.len().fill_null(0).to_numpy())
         return owners, arrays.explode(empty_as_null=False, keep_nulls=False).to_numpy()
 
-    @cached_property
+    @property
     def surfaces(self) -> tuple[list[str], Ints]:
         """The surfaces' names, and each list's place among them."""
         return self.names("surface")
@@ -184,6 +190,11 @@ class Lists(Events):
     def forecast(self) -> Floats:
         """The trainer sets it for shuffled lists: the log of `raw_score` before this batch was learnt. Else it is 0."""
         return np.zeros(self.starts[-1], np.float32)
+
+    @cached_property
+    def play_labels(self) -> Floats:
+        """The trainer sets them for lists with ranker scores: the label of each of `longest_plays`, or NaN."""
+        return np.full(len(self.clicks), np.nan)
 
     @cached_property
     def propensity(self) -> Floats:

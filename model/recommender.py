@@ -63,6 +63,7 @@ class Recommender(Ranker):
     @property
     def signals(self) -> list[SignalModel]:
         """Those that it has learnt anything of."""
+        self._catch_up()
         return [signal for signal in (self.appeal, self.satisfaction, self.rating) if signal.exists]
 
     def learn_one(self, user: Hashable, item: Hashable, y: float, x: Context | None = None) -> None:
@@ -83,8 +84,8 @@ class Recommender(Ranker):
         """The `score` of each row's `user_id` and `item_id`, with its `ranker_score` and `ranker` if it has them."""
         pairs = frames.pairs_of(X)
         users, items, scores = keys_of(pairs["user_id"]), keys_of(pairs["item_id"]), np.zeros(len(pairs))
-        for at, ranked in by_ranker(pairs):
-            scores[at] = self.predict(users[at], items[at], ranked).get("score", 0)
+        for at, given in by_ranker(pairs):
+            scores[at] = self.predict(users[at], items[at], given).get("score", 0)
         return scores
 
     def learn(self, batch: TrainingBatch) -> None:
@@ -103,7 +104,7 @@ class Recommender(Ranker):
     def learn_items(self, rows: Ints, timestamps: Ints) -> None:
         """Takes note of catalogue entries that have just been stored."""
         note_tags(self.state, self.items, rows)
-        self.appeal.ages.enter(rows, timestamps)
+        self.appeal.shown.ages.enter(rows, timestamps)
         for signal in self.signals:
             signal.prior.swap(np.unique(rows))
 
@@ -121,14 +122,14 @@ class Recommender(Ranker):
         """A correction that is withdrawn leaves the scores too, since it may have been wrong all along."""
         self.appeal.keep_corrections(names)
 
-    def predict(self, users: Keys, items: Keys, ranked: formula.RankerScores | None = None) -> dict[str, Floats]:
-        """The fields of `formula.scores` for pairs of keys. Nothing is stored."""
+    def predict(self, users: Keys, items: Keys, given: formula.RankerScores | None = None) -> dict[str, Floats]:
+        """The fields of `formula.scores` for pairs of keys."""
         self._catch_up()
         user_rows, user_of = np.unique(self.users.find(users), return_inverse=True)
         item_rows, item_of = np.unique(self.items.find(items), return_inverse=True)
         user_vectors = {name: vectors.take(user_of, 0) for name, vectors in self.user_vectors(user_rows).items()}
         item_vectors = {name: vectors.take(item_of, 0) for name, vectors in self.item_vectors(item_rows).items()}
-        return formula.scores(self.record(), user_vectors, item_vectors, ranked)
+        return formula.scores(self.record(), user_vectors, item_vectors, given)
 
     def user_vectors(self, rows: Ints) -> Mapping[str, Floats]:
         return {signal.name: signal.user_vectors(rows) for signal in self.signals}

@@ -119,7 +119,7 @@ class SignalModel(ABC):
         applied = [name for name, which in events.corrections.items() if np.any(which)]
         self.state.notes[self._corrections] = sorted({*self.corrections, *applied})
 
-    def _review(self, rounds: Rounds) -> None:
+    def review(self, rounds: Rounds) -> None:
         """At milestones, refits the tags, the median item and the stranger, whose taste is the average one."""
         known = np.flatnonzero(self.items.terms[: self.items.table.end, VARIANCE])
         if not rounds.reach_milestone(len(known)):

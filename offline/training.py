@@ -33,7 +33,7 @@ SCHEMAS: dict[str, Any] = {
     "plays": GRADED | {"impression_id": pl.String, "action": pl.String, "own_playlist": pl.Boolean},
     "ratings": GRADED,
 }
-
+LOGGED = {"ranker": pl.String, "context": pl.String, "row": pl.Int16}  # of a list, beside its label
 
 Scores = dict[str, Floats]  # a value for each slot, play or rating
 
@@ -95,4 +95,9 @@ def _by_slot(labels: pl.DataFrame, lists: Lists, parameters: dict[str, Parameter
         played_ms=played_ms,
         play_label=play_label,
         ranker_score=np.ascontiguousarray(lists.ranker_scores),
+        **{name: _logged(lists, name).cast(dtype).gather(lists.list_of) for name, dtype in LOGGED.items()},
     )
+
+
+def _logged(lists: Lists, name: str) -> pl.Series:
+    return lists.frame.get_column(name, default=pl.repeat(None, len(lists), eager=True))

@@ -35,14 +35,14 @@ class RankerScores(NamedTuple):
     ranker: str | None = None
 
 
-def scores(model: ModelRecord, users: Vectors, items: Vectors, ranked: RankerScores | None = None) -> dict[str, Array]:
+def scores(model: ModelRecord, users: Vectors, items: Vectors, given: RankerScores | None = None) -> dict[str, Array]:
     """`score`, `raw_score` and each signal that the service has. Empty while the model has learnt nothing.
 
     `items` has a matrix for each signal, with a row for each item. `users` has one vector for all of those, or a row
     for each. A signal that is left out of `users` takes the stranger's vector.
     """
-    if ranked:
-        return _reranked(model, users, items, ranked)
+    if given:
+        return scores(model, users, items) | _reranked(model, users, items, given)
     if not model.signals:
         return {}
     values, raw = _values(model, users, items), _raw_values(model, users, items)
@@ -110,15 +110,14 @@ def contributions(model: ModelRecord, users: Vectors, items: Vectors) -> dict[st
     return added
 
 
-def _reranked(model: ModelRecord, users: Vectors, items: Vectors, ranked: RankerScores) -> dict[str, Array]:
-    """A version that has not been learnt keeps its own order."""
-    if (reranker := reranker_of(model, ranked.ranker)) is None:
-        kept = 0.5 + np.arctan(np.arcsinh(ranked.values)) / np.pi
-        return scores(model, users, items) | {"score": kept, "raw_score": kept}
-    appeal = msgspec.structs.replace(model.signals["appeal"], head=reranker.head, raw_head=reranker.raw_head)
-    normal = normal_scores(reranker.scores, reranker.normal, ranked.values)
+def _reranked(model: ModelRecord, users: Vectors, items: Vectors, given: RankerScores) -> dict[str, Array]:
+    """`score` and `raw_score`. A version that has not been learnt keeps its own order."""
+    if (reranker := reranker_of(model, given.ranker)) is None:
+        return dict.fromkeys(("score", "raw_score"), 0.5 + np.arctan(np.arcsinh(given.values)) / np.pi)
+    normal = normal_scores(reranker.scores, reranker.normal, given.values)
     vectors = np.column_stack([normal, items[reranker.vector], items["appeal"]])
-    return scores(ModelRecord(signals=model.signals | {"appeal": appeal}), users, {**items, "appeal": vectors})
+    heads = {"score": reranker.head, "raw_score": reranker.raw_head}
+    return {name: value(model.signals["appeal"], head, users.get("appeal"), vectors) for name, head in heads.items()}
 
 
 def _values(model: ModelRecord, users: Vectors, items: Vectors) -> dict[str, Array]:

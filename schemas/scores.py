@@ -75,7 +75,7 @@ class Signal(msgspec.Struct, kw_only=True):
 
 
 class Reranker(msgspec.Struct):
-    """Heads for `appeal` with one version of the caller's ranker.
+    """The heads that give `score` and `raw_score` for one version of the caller's ranker, as `appeal`'s give that.
 
     Their item terms are the normal score of the ranker's, then the item's two residuals, which are under `vector` in
     its record, and then its usual terms. `normal` has the normal score of each of `scores`.

@@ -54,11 +54,11 @@ def write_scores(reader: Reader, path: Path, out: TextIO, exact: bool = False) -
 
 def _scores(reader: Reader, pairs: pl.DataFrame, notes: Counter[str]) -> dict[str, Array]:
     scores: dict[str, Array] = {name: np.empty(len(pairs)) for name in FIELDS}
-    for at, ranked in by_ranker(pairs):
+    for at, given in by_ranker(pairs):
         users, items = (pairs[name].gather(at).to_list() for name in COLUMNS)
-        for name, values in reader.pairs(users, items, *ranked or ()).items():
+        for name, values in reader.pairs(users, items, *given or ()).items():
             scores[name][at] = values
-        notes[UNLEARNT] += len(at) if ranked and not reader.has_learnt(ranked.ranker) else 0
+        notes[UNLEARNT] += len(at) if given and not reader.has_learnt(given.ranker) else 0
     return scores
 
 

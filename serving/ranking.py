@@ -26,12 +26,12 @@ class Ranker:
         self._generation, self._user, self._policies = generation, generation.user(user_id), policies
 
     def rank(
-        self, item_ids: list[str], limit: int | None, barred: Collection[str] = (), ranked: RankerScores | None = None
+        self, item_ids: list[str], limit: int | None, barred: Collection[str] = (), given: RankerScores | None = None
     ) -> Ranking:
         """`barred` items may not come in as anchors."""
         policies, rows = self._policies, self._generation.items.find(item_ids)
-        if ranked:
-            scores, merits, ranker = self._reranked(rows, ranked)
+        if given:
+            scores, merits, ranker = self._reranked(rows, given)
         else:
             scores = self._generation.score(self._user, rows)
             merits, ranker = self.merits(rows, scores), RANKER
@@ -56,12 +56,12 @@ class Ranker:
         """The logits after the policies that judge each item alone. Minus infinity for an item that is removed."""
         return self._with_policies(rows, self._logits(scores))
 
-    def _reranked(self, rows: Ints, ranked: RankerScores) -> tuple[Array, Array, str]:
+    def _reranked(self, rows: Ints, given: RankerScores) -> tuple[Array, Array, str]:
         """The scores, the merits, and the `ranker` to log. An order that is kept is still the caller's own."""
-        scores, model = self._generation.scores(self._user, rows, ranked)["score"], self._generation.model
-        if (version := learnt_version(model, ranked.ranker)) in model.rerankers:
+        scores, model = self._generation.scores(self._user, rows, given)["score"], self._generation.model
+        if (version := learnt_version(model, given.ranker)) in model.rerankers:
             return scores, self.merits(rows, scores), f"{RANKER}:{version}"
-        return scores, self._with_policies(rows, -RANK_DECAY * np.log(ranks_of(ranked.values))), version
+        return scores, self._with_policies(rows, -RANK_DECAY * np.log(ranks_of(given.values))), version
 
     def _with_policies(self, rows: Selection, merits: Array) -> Array:
         if (hope := self._policies.optimism) and self._generation.model.signals:

@@ -101,9 +101,9 @@ class Reader:
         self, user_id: Id | None, item_ids: Sequence[Id], ranker_scores: Numbers = None, ranker: Id | None = None
     ) -> dict[str, Array]:
         """`score`, `raw_score`, `appeal`, `satisfaction` and `rating`. NaN for a signal that the service lacks."""
-        ranked = _ranked(_many(item_ids), ranker_scores, ranker)
+        given = _checked_scores(_many(item_ids), ranker_scores, ranker)
         with (store := self._store()).lock:
-            return store.current.scores(store.current.user(user_id), store.current.items.find(item_ids), ranked)
+            return store.current.scores(store.current.user(user_id), store.current.items.find(item_ids), given)
 
     def pairs(
         self, user_ids: Sequence[Id], item_ids: Sequence[Id], ranker_scores: Numbers = None, ranker: Id | None = None
@@ -111,9 +111,9 @@ class Reader:
         """As `scores`, with a user for each item."""
         if len(_many(user_ids)) != len(_many(item_ids)):
             raise ValueError(f"there are {len(user_ids)} users, expected one for each of the {len(item_ids)} items")
-        ranked = _ranked(item_ids, ranker_scores, ranker)
+        given = _checked_scores(item_ids, ranker_scores, ranker)
         with (store := self._store()).lock:
-            return store.current.scores(store.current.users.find(user_ids), store.current.items.find(item_ids), ranked)
+            return store.current.scores(store.current.users.find(user_ids), store.current.items.find(item_ids), given)
 
     def rank(
         self,
@@ -125,12 +125,12 @@ class Reader:
         ranker: Id | None = None,
     ) -> Ranking:
         """Best first, each item once. Ties keep their order. `policies` may be a dict, as it is over HTTP."""
-        given, policies = list(map(str, _many(item_ids))), _checked(policies, limit)
-        candidates, ranked = list(dict.fromkeys(given)), _ranked(given, ranker_scores, ranker)
-        if ranked and len(candidates) < len(given):
-            ranked = ranked._replace(values=ranked.values[np.sort(np.unique(given, return_index=True)[1])])
+        named, policies = list(map(str, _many(item_ids))), _checked(policies, limit)
+        candidates, given = list(dict.fromkeys(named)), _checked_scores(named, ranker_scores, ranker)
+        if given and len(candidates) < len(named):
+            given = given._replace(values=given.values[np.sort(np.unique(named, return_index=True)[1])])
         with (store := self._store()).lock:
-            return Ranker(store.current, user_id, policies).rank(candidates, limit, ranked=ranked)
+            return Ranker(store.current, user_id, policies).rank(candidates, limit, given=given)
 
     def has_learnt(self, ranker: Id | None = None) -> bool:
         """Whether this version of the caller's ranker is re-ranked. Until then its scores keep their order."""
@@ -198,7 +198,7 @@ def _many(ids: Any) -> Any:
     return ids
 
 
-def _ranked(item_ids: Sequence[Id], ranker_scores: Numbers, ranker: Id | None) -> RankerScores | None:
+def _checked_scores(item_ids: Sequence[Id], ranker_scores: Numbers, ranker: Id | None) -> RankerScores | None:
     if ranker_scores is None:
         return None
     if (values := np.asarray(ranker_scores, float)).shape != (len(item_ids),):

@@ -13,6 +13,7 @@ from unskew.columns.notes import Note
 from unskew.columns.state import State
 from unskew.columns.training_batch import Events, Lists, TrainingBatch
 from unskew.estimators import catalogue, countries
+from unskew.estimators.duration import Duration
 from unskew.estimators.estimator import Estimator, Parameters
 from unskew.estimators.position.slots import entries
 from unskew.estimators.registry import ESTIMATORS, apply_corrections, mode_of
@@ -65,6 +66,8 @@ class Trainer:
         if batch.ratings is not None:
             observe_scale(batch.ratings, self.state)
         self._correct(batch)
+        if batch.lists is not None and batch.lists.has("ranker_scores") and Duration.name in self.parameters:
+            self._label_plays(batch.lists)
         self.model.learn(batch)
         for estimator in self.estimators:
             estimator.observe(batch)
@@ -102,6 +105,12 @@ class Trainer:
         entry, owner = entries(lists, shuffled[:: 1 + int(lists.lengths[shuffled].sum()) // MOST_FORECASTS])
         if scores := self.predict(lists.user[owner], lists.item[entry]):
             lists.forecast[entry] = np.log(np.maximum(scores["raw_score"], 1e-30))
+
+    def _label_plays(self, lists: Lists) -> None:
+        if (plays := lists.longest_plays()).has("played_ms"):
+            plays.duration_ms = catalogue.durations_of(self.items, lists.item_row[lists.clicks], plays.duration_ms)
+            apply_corrections(TrainingBatch(plays=plays), self.parameters)
+            lists.play_labels = plays.label
 
     def _correct(self, batch: TrainingBatch) -> None:
         """Applies the corrections one at a time, to note how far each moves the labels of plays and of ratings."""

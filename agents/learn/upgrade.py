@@ -21,8 +21,12 @@ def upgrade(state: State, settings: Settings) -> None:
     # Slots that wait for the combiners had other columns. They are a sample, and the rest of the round makes another.
     if arrays.get(name := "model.appeal.lists.examples", np.zeros((0, 0))).shape[1] == 13:
         del arrays[name]
-    # Recent popularity counted half-lives from 1970, at a half-life that may have changed since.
+    # Items had no age. Those that have been learnt would else be new at their next showing.
     items = state.tables.get("items")
+    if items and "model.appeal.lists.rounds" in arrays and "model.first_list" not in state.notes.values:
+        now = state.notes.values["model.first_list"] = state.notes.values["time"] // 1000
+        items.column("model.born", np.uint32)[rows := items.live()], items.changed[rows] = now, True
+    # Recent popularity counted half-lives from 1970, at a half-life that may have changed since.
     if items and "popularity.clock" not in state.notes.values and np.any(items.columns.get("popularity.count", 0)):
         state.notes.values["popularity.clock"] = [state.notes.values["time"], _half_lives_passed(state, settings)]
 

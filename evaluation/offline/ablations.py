@@ -63,11 +63,11 @@ class Ablations:
         found: dict[str, Prediction] = {name: {"score": np.zeros(len(entries.item))} for name in (DEBIASED, RAW)}
         for version in np.unique(entries.ranker):
             at = np.flatnonzero(entries.ranker == version)
-            ranked = RankerScores(entries.ranker_score[at].astype(float), rankers[version])
+            given = RankerScores(entries.ranker_score[at].astype(float), rankers[version])
             for name, prediction in found.items():
-                prediction["score"][at] = self._trainers[name].model.predict(
-                    entries.user[at], entries.item[at], ranked
-                )["score"]
+                prediction["score"][at] = self._trainers[name].model.predict(entries.user[at], entries.item[at], given)[
+                    "score"
+                ]
         return found
 
 

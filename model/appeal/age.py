@@ -34,8 +34,9 @@ class Ages:
         self._notes, self._items = state.notes, items
 
     def enter(self, rows: Ints, timestamps: Ints) -> None:
+        """An entry with no timestamp is dated now."""
         new = np.flatnonzero(self._born[rows] == 0)[::-1]
-        self._born[rows[new]] = timestamps[new] // 1000
+        self._born[rows[new]] = np.where(timestamps[new], timestamps[new] // 1000, self._notes[LATEST_LIST])
 
     def of_slots(self, lists: Lists) -> Floats:
         first = self._notes.setdefault(FIRST_LIST, int(lists.time[0]) // 1000 or 1)

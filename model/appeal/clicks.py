@@ -48,7 +48,7 @@ def learn_clicks(
         terms[item, VARIANCE] += trust * curvature * (drift - variance * variance)
         terms[item, at.LIFT_VARIANCE] += trust * fair_curvature * (drift - fair_variance * fair_variance)
         candidates[place, at.SLOPE], candidates[place, at.CURVATURE] = (
-            (fair_slope, fair_curvature) if clicks.corrected[n] else (slope, curvature)
+            (fair_slope, fair_curvature) if clicks.taste_from_labels[n] else (slope, curvature)
         )
         slopes, curvatures = slopes + slope, curvatures + curvature
         fair_slopes, fair_curvatures = fair_slopes + fair_slope, fair_curvatures + fair_curvature

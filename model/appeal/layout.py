@@ -44,6 +44,7 @@ class Rankings(NamedTuple):
     first_slot: Ints
     trust: Floats
     strength: Floats
+    is_ranked: Flags  # whether a ranker that may know more of the user chose the items
     items: Ints
     pool: Ints
     negatives: int
@@ -55,12 +56,12 @@ class Rankings(NamedTuple):
 class Clicks(NamedTuple):
     """What lists that were shown have besides: four arrays by list, and then the others by entry.
 
-    Taste learns from the corrected labels of a list that is `corrected`, and else from its raw clicks.
+    Taste learns from raw clicks, but for the lists that have `taste_from_labels`.
     """
 
     user_keys: Keys = np.zeros(0, np.uint64)
     surfaces: Ints = np.zeros(0, np.int32)
-    corrected: Flags = np.zeros(0, bool)
+    taste_from_labels: Flags = np.zeros(0, bool)
     echoes: Floats = np.zeros(0, f32)  # the loop fills these in
     raw: Floats = np.zeros(0, f32)
     label: Floats = np.zeros(0, f32)

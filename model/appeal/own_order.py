@@ -21,7 +21,7 @@ from unskew.schemas.api import RANKER
 DITHER = f32(0.15)  # of the size of a user's factors or of their standard deviation, whichever is less
 KEY_BITS = 40  # the others choose the group
 GROUPS = 32  # of users, whose echoes are independent
-RECOGNISED, DISOWNED = 3.7, 2  # the mean echo, in standard errors
+TO_BECOME_OWN, TO_STAY_OWN = 3.7, 2  # the mean echo, in standard errors
 MEMORY = 40_000  # lists
 MOST_SOURCES = 1000
 
@@ -82,7 +82,7 @@ class OwnOrder:
         echoes = self._echoes[rows]
         standard_error = echoes.std(axis=1, ddof=1) / np.sqrt(GROUPS)
         before = own[rows]
-        own[rows] = echoes.mean(axis=1) > standard_error * np.where(before, DISOWNED, RECOGNISED)
+        own[rows] = echoes.mean(axis=1) > standard_error * np.where(before, TO_STAY_OWN, TO_BECOME_OWN)
         self._echoes[rows] *= np.exp(-lists[rows, None] / MEMORY)
         lists[rows], self._sources.changed[rows] = 0, True
         return bool((own[rows] & ~before).any())

@@ -197,5 +197,5 @@ def _learn_factors(
         own[user, size + k] = variance + tuning.user_drift * (tuning.user_factor - variance)
         doubt += variance / (tuning.user_factor * f32(size))
     service = tables.service[0]
-    service["unknown"] += trust * (doubt * lists.strength[n] - 10 * FADING * service["unknown"])
+    service["unknown"] += trust * (doubt * lists.is_ranked[n] - 10 * FADING * service["unknown"])
     service["lists"] += trust * (1.0 - 10 * FADING * service["lists"])

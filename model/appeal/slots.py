@@ -9,7 +9,7 @@ from unskew.model.combiner import Examples, side_by_side
 
 
 class Slots(NamedTuple):
-    """`level` and `lift` leave out the item's age. `share` is how many slots each stands for, times its trust."""
+    """`level` and `lift` leave out the item's age. `frequency` is how many slots each stands for, times its trust."""
 
     raw_mean: Floats
     mean: Floats
@@ -24,16 +24,19 @@ class Slots(NamedTuple):
     label: Floats
     weight: Floats
     propensity: Floats
-    share: Floats
+    frequency: Floats
 
     def take(self, at: np.ndarray | slice) -> "Slots":
         return Slots._make(column[at] for column in self)
+
+    def times(self, factor: np.ndarray) -> "Slots":
+        return self._replace(frequency=self.frequency * factor)
 
     def examples(self, corrected: bool, *features: Floats) -> Examples:
         """With an intercept first, and the surface's mean as the offset."""
         ones = np.ones(len(self.raw))
         if corrected:
             return Examples(
-                side_by_side(ones, *features), self.mean, self.label, self.weight * self.share, self.propensity
+                side_by_side(ones, *features), self.mean, self.label, self.weight * self.frequency, self.propensity
             )
-        return Examples(side_by_side(ones, *features), self.raw_mean, self.raw, self.share, ones)
+        return Examples(side_by_side(ones, *features), self.raw_mean, self.raw, self.frequency, ones)

@@ -16,7 +16,17 @@ from unskew.model.signal import SignalModel
 LIST_NEGATIVES, PLAY_NEGATIVES = 3, 3
 PLAY_WEIGHT = 0.12
 MOST_SURFACES = 10_000
-BY_LIST = {"users", "first_slot", "trust", "strength", "user_keys", "surfaces", "corrected", "echoes"}
+BY_LIST = {
+    "users",
+    "first_slot",
+    "trust",
+    "strength",
+    "user_keys",
+    "surfaces",
+    "is_ranked",
+    "taste_from_labels",
+    "echoes",
+}
 
 
 class Source:
@@ -39,6 +49,7 @@ class Source:
             first_slot=lists.first_slot,
             trust=lists.trust,
             strength=(~given(lists, "context")).astype(float),
+            is_ranked=~given(lists, "context"),
             items=lists.item_row,
             pool=self._pool(lists.item_row, lists.trust, lists.lengths),
             negatives=LIST_NEGATIVES,
@@ -55,6 +66,7 @@ class Source:
             first_slot=np.ones(len(users), np.intp),
             trust=trust,
             strength=strength,
+            is_ranked=np.zeros(len(users), bool),
             items=items,
             pool=self._pool(items, trust, 1),
             negatives=PLAY_NEGATIVES,

@@ -27,6 +27,9 @@ WEIGHTS = {
     "fame": (0.0, 0.1),
     "mood": (1.0, 0.3),
 }
+# A label with this much weight counts in full for its item's level. More says whom to average over, which is for the
+# combiners: in the levels it only added noise.
+FULL_WEIGHT = 1 / 3
 NO_MOODS = np.zeros((0, 3))
 
 
@@ -65,11 +68,12 @@ class Graded(SignalModel):
         return known
 
     def _grades(self, events: Plays | Ratings, at: Ints, grade: Floats, spread: float) -> Grades:
-        """Some of the events, with the shifts that have terms of their own, and each with a weight of 1."""
+        """Some of the events, with the shifts that have terms of their own."""
         shifts = np.column_stack([events.shifts.get(name, np.zeros(len(events)))[at] for name in self.shifted])
         users, items = events.user_row[at].astype(np.uint32), events.item_row[at].astype(np.uint32)
         shifts = np.clip(np.nan_to_num(shifts) / spread, -LARGEST_ERROR, LARGEST_ERROR)
-        return Grades(users, items, grade, shifts, np.ones(len(at)), events.trust[at], events.time[at] / 1000)
+        weight = np.minimum(events.weight[at] / FULL_WEIGHT, 1)
+        return Grades(users, items, grade, shifts, weight, events.trust[at], events.time[at] / 1000)
 
     def _collect(self, *columns: Floats) -> None:
         stride = round(1 / self.rounds.sampled)
@@ -97,4 +101,4 @@ class Graded(SignalModel):
         if (examples := self.rounds.take()) is not None:
             self._combine(examples)
         self.state.notes[self._usual_count] = max(self.items.usual(COUNT), 1)
-        self._review(self.rounds)
+        self.review(self.rounds)

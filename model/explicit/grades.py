@@ -11,7 +11,6 @@ from unskew.model.factors import COUNT, LEVEL, VARIANCE, move, taste
 SHIFTS = 3  # an item's further terms: how far each correction has moved its labels
 MOOD, MOOD_KNOWN, MOOD_AT = range(3)  # a user's recent residuals, the variance that they explain, and their second
 LARGEST_ERROR = 4
-LARGEST_GAIN = 0.3
 AHEAD = 6  # grades
 
 
@@ -113,7 +112,7 @@ def _mood(moods: Floats, user: int, second: float, tuning: Tuning) -> tuple[floa
 @inlined
 def _move_shifts(shifts: Floats, observed: Floats, gain: float, weight: float, error: float) -> float:
     """Moves the level plus its shifts toward the label, by its weight. Returns the shifts from before, in all."""
-    before, weighed = float(shifts[0] + shifts[1]), min(gain * weight, max(gain, LARGEST_GAIN))
+    before, weighed = float(shifts[0] + shifts[1]), gain * weight
     shifts[0] += weighed * (observed[0] - shifts[0])
     shifts[1] += weighed * (observed[1] - shifts[1]) + (weighed - gain) * error
     return before

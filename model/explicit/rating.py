@@ -46,7 +46,7 @@ class Rating(Graded):
             raw, label = units.standard(ratings.raw[at]), units.standard(ratings.label[at])
             moods = self.users.table.column("model.rating.moods", np.float64, 3) if self._moody else NO_MOODS
             grades = self._grades(ratings, at, raw, units.spread)
-            grades.shifts[:, -1], grades.weight[:] = label - raw - grades.shifts[:, 0], ratings.weight[at]
+            grades.shifts[:, -1] = label - raw - grades.shifts[:, 0]
             known = self._learn(grades, moods)
             self._collect(known, raw, trust, label, ratings.weight[at] * trust)
             expected = units.centre + units.spread * self._raw.total(self._examples(known, raw, trust))

@@ -8,7 +8,6 @@ from unskew.model.explicit.graded import NO_MOODS, Graded
 from unskew.schemas.scores import Signal
 
 CENTRE, SPREAD = 0.5, 12**-0.5  # those of a quantile
-HEAVIEST = 3  # a step of the tables with more weight could overshoot
 
 
 class Satisfaction(Graded):
@@ -25,8 +24,8 @@ class Satisfaction(Graded):
         for span in self.rounds.spans(np.arange(len(usable) + 1), self._close):
             at = usable[span]
             grade = (np.clip(plays.label[at], 0, 1, dtype=float) - CENTRE) / SPREAD
-            trust = plays.trust[at] * np.minimum(plays.weight[at], HEAVIEST)
-            known = self._learn(self._grades(plays, at, grade, SPREAD)._replace(trust=trust), NO_MOODS)
+            grades = self._grades(plays, at, grade, SPREAD)
+            known = self._learn(grades._replace(trust=grades.trust * grades.weight, weight=np.ones(len(at))), NO_MOODS)
             self._collect(known, grade, plays.weight[at] * plays.trust[at])
 
     def record(self) -> Signal:

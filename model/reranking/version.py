@@ -1,6 +1,6 @@
 """One version of the caller's ranker.
 
-    P(click) = propensity × logistic(surface + a + b × its score + the item's residual + the plain model's terms)
+    label ≈ logistic(surface + a + b × its score + the item's residual + the plain model's terms)
 
 Its scores are first put on a normal scale by their quantiles, so any rising function of them is as good as another.
 """
@@ -29,7 +29,7 @@ RESIDUAL, KNOWN = range(2)  # an item's columns. Its variance is VARIANCE − KN
 VARIANCE, DRIFT, NOISE = f32(0.2), f32(0.0005), f32(0.2)
 QUANTILES = np.array([NormalDist().cdf(z) for z in np.arange(-2.5, 2.6, 0.5)])
 RECENT = 4096  # scores, whose quantiles are the scale
-OFF_THE_SCALE = 5  # such a list teaches nothing, since the scale must have changed
+OFF_THE_SCALE = 2.5  # a list with this mean size of normal score teaches nothing, since the scale may have changed
 
 
 class Fit:
@@ -88,7 +88,7 @@ class Version:
             bounds = starts[span.start : span.stop + 1]
             entries = slice(bounds[0], bounds[-1])
             recent = self._state.arrays.get(f"{self._name}.recent", scores[:0])
-            trusted = scores[entries][slots.share[entries] > 0.5]
+            trusted = scores[entries][slots.frequency[entries] > 0.5]
             self._state.arrays[f"{self._name}.recent"] = np.append(recent, trusted[-RECENT:])[-RECENT:]
             if f"{self._name}.scale" in self._state.arrays:
                 self._learn_span(bounds - bounds[0], rows[entries], scores[entries], slots.take(entries))
@@ -105,10 +105,10 @@ class Version:
         knots, normal = self._state.arrays[f"{self._name}.scale"]
         score, lengths = normal_scores(knots, normal, scores), np.diff(starts)
         of_list = np.repeat(np.add.reduceat(score, starts[:-1]) / lengths, lengths)
-        slots = slots._replace(share=slots.share * (np.abs(of_list) < OFF_THE_SCALE))
+        slots = slots.times(np.repeat(np.add.reduceat(np.abs(score), starts[:-1]) < OFF_THE_SCALE * lengths, lengths))
         residuals = [fit.learn_residuals(rows, slots, score, of_list) for fit in self.fits]
         share = self._rounds.draw(slots.raw + slots.label) * self._rounds.clicks_sampled
-        columns = *slots._replace(share=slots.share * share), score, of_list, *residuals
+        columns = *slots.times(share), score, of_list, *residuals
         drawn = np.flatnonzero(share)
         self._rounds.collect(np.column_stack([column[drawn] for column in columns]))
 

@@ -24,15 +24,18 @@ class Place(TypedDict):
 
 
 PLACES = Note[dict[str, Place]]("model.rankers", {})
+TIMED = Note("model.rankers_timed", False)  # whether any click has been weighed by its watch time
 
 
 class Versions:
-    def __init__(self, state: State, items: KeyedTable) -> None:
+    def __init__(self, state: State, items: KeyedTable, satisfaction_power: float) -> None:
+        self._satisfaction_power = satisfaction_power
         self._state, self._items, self._places = state, items, state.notes[PLACES]
         self._versions = [self._version(number) for number in range(MOST)]
 
     def learn(self, lists: Lists, entries: Ints, slots: Slots) -> None:
         """`slots` describes these entries. A pinned slot is left out, since its score did not put it there."""
+        slots = self._weighed_by_watch_time(lists, entries, slots)
         rankers, ranker_of = lists.names("ranker")
         names, version_at = np.unique([*map(version_of, rankers), ""], return_inverse=True)
         scores, list_of = lists.ranker_scores[entries], lists.list_of[entries]
@@ -46,6 +49,7 @@ class Versions:
 
     def records(self, means: tuple[float, float], factors: int, corrected: bool) -> dict[str, Reranker]:
         """Of those that have been learnt. `means` are the service's, raw and corrected."""
+        corrected |= self._state.notes[TIMED]
         numbers = {name: place["number"] for name, place in self._places.items()}
         records = {name: self._versions[n].record(_vector(n), means, factors, corrected) for name, n in numbers.items()}
         return {name: record for name, record in records.items() if record}
@@ -56,6 +60,15 @@ class Versions:
             _vector(number): np.column_stack([fit.residuals(rows, ages) for fit in self._versions[number].fits])
             for number in sorted(place["number"] for place in self._places.values())
         }
+
+    def _weighed_by_watch_time(self, lists: Lists, entries: Ints, slots: Slots) -> Slots:
+        """Multiplying by `satisfaction` afterwards would throw away what the ranker knows of it."""
+        if not np.isfinite(lists.play_labels).any():
+            return slots
+        self._state.notes[TIMED], gain = True, np.ones(len(lists.raw), np.float32)
+        power = self._satisfaction_power  # a quantile to this power has the mean 1 / (power + 1)
+        gain[lists.clicks] = np.nan_to_num((power + 1) * lists.play_labels.clip(0, 1) ** power, nan=1)
+        return slots._replace(label=slots.label * gain[entries])
 
     def _admit(self, name: str, time: int) -> Version | None:
         if name not in self._places:

@@ -91,12 +91,12 @@ class Generation:
             return np.full(len(self.items.block(items)), np.nan)
         return formula.score(self.model, self.user_vectors(user), self.item_vectors(items))
 
-    def scores(self, users: int | Ints, items: Ints, ranked: RankerScores | None = None) -> dict[str, Array]:
+    def scores(self, users: int | Ints, items: Ints, given: RankerScores | None = None) -> dict[str, Array]:
         """Every field of the formula, with NaN for what the service lacks."""
         vectors = self.item_vectors(items)
-        if ranked and (reranker := formula.reranker_of(self.model, ranked.ranker)):
+        if given and (reranker := formula.reranker_of(self.model, given.ranker)):
             vectors[reranker.vector] = self.items.named(self.items.block(items), reranker.vector, 2)[1]
-        found = formula.scores(self.model, self.user_vectors(users), vectors, ranked)
+        found = formula.scores(self.model, self.user_vectors(users), vectors, given)
         return {name: found[name] if name in found else np.full(len(items), np.nan) for name in formula.FIELDS}
 
     def item_vectors(self, items: Selection) -> dict[str, Array]:

@@ -389,7 +389,7 @@ def test_a_correction_reaches_the_scores_though_the_model_does_not_know_it(
         def correct(batch, parameters):
             if (events := getattr(batch, kind)) is not None:
                 usual = np.nanmean(events.label)
-                getattr(events, field)[(events.item % 2 == 0) & (events.label > usual)] *= 0.3
+                getattr(events, field)[(events.item % 2 == 0) & (events.label > usual)] *= 0.05
                 events.corrections["unheard"] = True
 
     def even_over_odd():

@@ -108,6 +108,8 @@ def test_one_river_learner_lives_as_long_as_each_combiner(labels, monkeypatch):
         ({"label": float("nan")}, "finite `label`"),
         ({"propensity": 0}, "`propensity` above 0"),
         ({"weight": -1}, "`weight` of 0 or more"),
+        ({"weight": 50}, "`weight` up to"),
+        ({"label": 4.0, "propensity": 1}, "say that it is no click"),
         ({"kind": "click"}, "`kind` of impression"),
         ({"user_id": None}, "`user_id` and an `item_id`"),
         ({"slot": 0}, "`slot` from 1"),
@@ -123,4 +125,33 @@ def test_a_bad_label_is_refused_at_once_and_loses_no_other():
     (model := Recommender()).learn_one("ann", "dune", 5)
     with pytest.raises(ValueError, match="weight"):
         model.learn_one("ann", "heat", 1, {"weight": -1})
+    with pytest.raises(ValueError, match="finite"):
+        model.learn_one("ann", "heat", True, {"propensity": 1e-7})
     assert model.predict_one("ann", "dune") == pytest.approx(5)
+
+
+@pytest.fixture(scope="module")
+def clicks(labels):
+    named = labels.select("timestamp", "propensity", user=pl.col("user_id").str.slice(1).cast(int), item="item_id")
+    return named.with_columns(pl.col("timestamp") + pl.int_range(pl.len()), y=labels["raw"] > 0).head(20_000)
+
+
+AS_PEOPLE_HAVE_THEM = {
+    "clicks first": lambda clicks: clicks.sort("y", descending=True),
+    "integers": lambda clicks: clicks.cast({"y": pl.Int8}),
+    "ids as floats": lambda clicks: pd.DataFrame(clicks.cast({"user": pl.Float64}).to_dict(as_series=False)),
+    "datetimes": lambda clicks: clicks.cast({"timestamp": pl.Datetime("ms")}),
+    "ISO 8601": lambda clicks: clicks.cast({"timestamp": pl.Datetime("ms")}).cast({"timestamp": pl.String}),
+}
+
+
+@pytest.mark.parametrize("change", AS_PEOPLE_HAVE_THEM)
+def test_frames_as_people_have_them_teach_the_same(clicks, change):
+    expected = taught(clicks).predict_many(clicks)
+    assert taught(AS_PEOPLE_HAVE_THEM[change](clicks)).predict_many(clicks) == pytest.approx(expected)
+
+
+def test_each_row_of_a_mixed_frame_has_its_own_kind(labels):
+    rated = pl.DataFrame({"user_id": "u1", "item_id": ["i1", "i2"], "label": [1.0, 5.0]})
+    model = taught(pl.concat([labels.head(100), rated], how="diagonal_relaxed"))
+    assert (model.appeal.lists.seen, model.rating.rounds.seen) == (100, 2)

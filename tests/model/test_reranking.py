@@ -8,6 +8,7 @@ import pytest
 from reranking import Outcome
 from river.linear_model import BayesianLinearRegression
 from scoring import START_MS, model_of, scores, settings, trained
+from simulated import only
 
 from unskew.agents.learn.trainer import Trainer
 from unskew.columns.storage.saved_state import SavedState
@@ -107,3 +108,34 @@ def test_restarts_change_no_re_ranked_score():
         restarted = trained([batch], Trainer(storage.state, settings()))
         table.write(storage.save())
     assert restarted.model.predict_many(run.pairs) == pytest.approx(run.trainer.model.predict_many(run.pairs), rel=1e-2)
+
+
+def test_scores_that_widen_under_one_name_never_turn_the_order_round():
+    frames, weights = outcome("dense").service.frames, []
+    logits = pl.col("ranker_scores").list.eval((pl.element() / (1 - pl.element())).log() + 2)
+    lists = (
+        frames["impressions"]
+        .head(20_000)
+        .with_columns(logits * pl.when(pl.int_range(pl.len()) < 10_000).then(1).otherwise(10))
+    )
+    trainer = None
+    for batch in training_batches(frames | {"impressions": lists}, settings()):
+        trainer = trained([batch], trainer)
+        weights += [reranker.head.item[0] for reranker in trainer.model.record().rerankers.values()]
+    assert min(weights) > 0.5 * weights[-1] > 0
+
+
+@pytest.mark.parametrize("knows", ["value", "appeal"])
+def test_watch_time_is_added_to_a_ranker_that_lacks_it_and_not_taken_from_one_that_has_it(knows):
+    logs = only(users=300, items=120, lists=25_000, clickbait=0.2, duration=0.6, shuffled_share=0.1, position=0.7)
+    users, items = np.ogrid[:300, :120]
+    known, shown = logs.truth.of(knows, users, items), logs.impressions.explode("item_ids", empty_as_null=False)
+    logged = known[logs.truth.numbers(shown["user_id"]), logs.truth.numbers(shown["item_ids"])].reshape(-1, 10)
+    lists = logs.impressions.with_columns(ranker_scores=pl.Series(logged).arr.to_list())
+    world = logs.truth.world
+    pairs = world.user_ids.to_frame("user_id").join(world.item_ids.to_frame("item_id"), how="cross")
+    found = model_of(logs.frames | {"impressions": lists}).model.predict_many(
+        pairs.with_columns(ranker_score=known.ravel())
+    )
+    reranked, production = (logs.truth.regret(each.reshape(300, -1), signal="value") for each in (found, known))
+    assert reranked < 0.5 * production + 0.02

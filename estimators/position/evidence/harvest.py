@@ -13,6 +13,7 @@ from unskew.estimators.position.slots import CELL_OF, entries
 from unskew.estimators.position.sources import CONTEXT_FLIPS, CONTEXT_LAGS, DISORDER, FLIPS, RANKERS, SCORES
 from unskew.estimators.position.surface import Surface
 from unskew.estimators.statistics.interactions import given
+from unskew.schemas.api import version_of
 from unskew.schemas.settings.memory import Memory
 
 SAMPLE = 300_000  # slots of a surface in each half-life, roughly
@@ -38,7 +39,7 @@ class Harvest:
         ranker, context = strata.text_keys(lists, "ranker", which), strata.text_keys(lists, "context", which)
         if len(charts := which[context[which] != 0]):
             self._observe_contexts(surface, lists, charts, context, ranker)
-        if len(scored := which[given(lists, "ranker_scores")[which] & ~shuffled[which]]):
+        if len(scored := which[given(lists, "ranker_scores")[which] & ~shuffled[which] & ~_reranked(lists)[which]]):
             self._observe_scores(surface, lists, scored, ranker)
         if len(personal := which[(context[which] == 0) & (ranker[which] != 0) & ~shuffled[which]]):
             self._observe_rankers(surface, lists, personal, ranker)
@@ -100,3 +101,9 @@ def _sample(surface: Surface, lists: Lists, which: Ints, thinning: float = 1) ->
         slots[charts] *= surface.notes["charts"] / surface.notes["lists"]
     sample = SPARE_SAMPLE if surface.notes.get("settled") else SAMPLE
     return np.asarray(which[share_of(lists.user[which], SHARES) * slots < SHARES * sample])
+
+
+def _reranked(lists: Lists) -> Flags:
+    """These are out of the order of their scores on purpose, which refutes nothing."""
+    rankers, ranker_of = lists.names("ranker")
+    return np.asarray(np.array([*(version_of(name) != name for name in rankers), False])[ranker_of])
