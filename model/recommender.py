@@ -90,9 +90,11 @@ class Recommender(Ranker):
 
     def learn(self, batch: TrainingBatch) -> None:
         """Learns from corrected events that have their rows and their trust."""
-        if batch.lists is not None:
-            self.appeal.learn_lists(batch.lists)
-            self._organic.note_clicks(batch.lists)
+        if (lists := batch.lists) is not None:
+            if np.isfinite(lists.play_labels).any():
+                lists.play_labels = self.satisfaction.outlasted(lists.play_labels, lists.item_row[lists.clicks])
+            self.appeal.learn_lists(lists)
+            self._organic.note_clicks(lists)
         if (edits := batch.edits) is not None:
             self._learn_choices(edits, additions(edits) * self._settings.action_weights["add"])
         if (plays := batch.plays) is not None:

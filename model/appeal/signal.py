@@ -26,7 +26,7 @@ from unskew.schemas.settings import Settings
 TUNING = layout.Tuning()
 UNIT_OF_PLAYS = Note(f"{NAME}.unit_of_plays", 1.0)
 CURVE_ERROR, SELECTION, DIVISION = 0.12, 0.8, 0.09  # log-odds
-UNCORRECTED = 0.6, 0.35  # what a position curve would add to a level, and its standard deviation
+UNCORRECTED = 0.8, 0.4  # what a position curve would add to a level, and its standard deviation
 # A play against negatives that are as popular as it is: the weight of `plays` is what it needs on top of 1.
 CHOICE_WEIGHTS = {"intercept": (-1.0, 1.0), "plays": (0.0, 0.1), "taste": (0.7, 0.3)}
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from unskew.columns.arrays import Floats
+from unskew.columns.arrays import Floats, Ints
 from unskew.columns.training_batch import Plays
 from unskew.model.explicit.graded import NO_MOODS, Graded
+from unskew.model.factors import COUNT
 from unskew.schemas.scores import Signal
 
 CENTRE, SPREAD = 0.5, 12**-0.5  # those of a quantile
+BINS, MEMORY, PRIOR_PLAYS = 50, 20_000, 3  # of the histogram of labels; the last two count plays
 
 
 class Satisfaction(Graded):
@@ -27,6 +29,20 @@ class Satisfaction(Graded):
             grades = self._grades(plays, at, grade, SPREAD)
             known = self._learn(grades._replace(trust=grades.trust * grades.weight, weight=np.ones(len(at))), NO_MOODS)
             self._collect(known, grade, plays.weight[at] * plays.trust[at])
+
+    def outlasted(self, labels: Floats, items: Ints) -> Floats:
+        """For each play label, the share of an average item's plays that are lower.
+
+        A label is a quantile among all plays, so where clickbait is most of what is played, its labels are ordinary.
+        """
+        known, counts = np.isfinite(labels), self.state.array("model.satisfaction.labels", (BINS,))
+        weights = 1 / (self.items.terms[items[known], COUNT] + PRIOR_PLAYS)
+        counts *= np.exp(-len(weights) / MEMORY)
+        counts += np.histogram(labels[known].clip(0, 1), BINS, (0, 1), weights=weights * len(weights) / weights.sum())[
+            0
+        ]
+        below = np.append(0, np.cumsum(counts + 1))
+        return np.interp(labels, np.linspace(0, 1, BINS + 1), below / below[-1])
 
     def record(self) -> Signal:
         head, raw_head = (self._scaled_head(self._fair, CENTRE, SPREAD, shifted) for shifted in (True, False))

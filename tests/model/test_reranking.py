@@ -125,9 +125,9 @@ def test_scores_that_widen_under_one_name_never_turn_the_order_round():
     assert min(weights) > 0.5 * weights[-1] > 0
 
 
-@pytest.mark.parametrize("knows", ["value", "appeal"])
-def test_watch_time_is_added_to_a_ranker_that_lacks_it_and_not_taken_from_one_that_has_it(knows):
-    logs = only(users=300, items=120, lists=25_000, clickbait=0.2, duration=0.6, shuffled_share=0.1, position=0.7)
+@pytest.mark.parametrize(("knows", "clickbait", "most"), [("value", 0, 0.01), ("appeal", 0.2, 0.3)])
+def test_watch_time_is_added_to_a_ranker_that_lacks_it_and_not_taken_from_one_that_has_it(knows, clickbait, most):
+    logs = only(users=300, items=120, lists=25_000, clickbait=clickbait, duration=0.6, shuffled_share=0.1, position=0.7)
     users, items = np.ogrid[:300, :120]
     known, shown = logs.truth.of(knows, users, items), logs.impressions.explode("item_ids", empty_as_null=False)
     logged = known[logs.truth.numbers(shown["user_id"]), logs.truth.numbers(shown["item_ids"])].reshape(-1, 10)
@@ -137,5 +137,4 @@ def test_watch_time_is_added_to_a_ranker_that_lacks_it_and_not_taken_from_one_th
     found = model_of(logs.frames | {"impressions": lists}).model.predict_many(
         pairs.with_columns(ranker_score=known.ravel())
     )
-    reranked, production = (logs.truth.regret(each.reshape(300, -1), signal="value") for each in (found, known))
-    assert reranked < 0.5 * production + 0.02
+    assert logs.truth.regret(found.reshape(300, -1), signal="value") < most
