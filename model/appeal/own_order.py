@@ -18,20 +18,12 @@ from unskew.model.appeal.layout import Clicks, Rankings, Tables
 from unskew.model.factors import COUNT, LEVEL
 from unskew.schemas.api import RANKER
 
-DITHER = f32(0.15)  # of the size of a user's factors or of their standard deviation, whichever is less
+DITHER, EARLY_DITHER = 0.15, 0.22  # of the size of a user's factors or of their standard deviation, whichever is less
 KEY_BITS = 40  # the others choose the group
 GROUPS = 32  # of users, whose echoes are independent
 TO_BECOME_OWN, TO_STAY_OWN = 3.7, 2  # the mean echo, in standard errors
 MEMORY = 40_000  # lists
 MOST_SOURCES = 1000
-
-
-def dither(users: Keys, factors: Floats) -> Floats:
-    """`factors` has each user's means and then their variances."""
-    means, variances = np.hsplit(factors, 2)
-    size = DITHER * np.sqrt(np.minimum(np.square(means).mean(axis=1), variances.mean(axis=1)))[:, None]
-    bits = users[:, None] >> np.arange(means.shape[1], dtype=np.uint64) % np.uint64(KEY_BITS) & np.uint64(1)
-    return np.asarray(np.where(bits, size, -size))
 
 
 @inlined
@@ -86,6 +78,18 @@ class OwnOrder:
         self._echoes[rows] *= np.exp(-lists[rows, None] / MEMORY)
         lists[rows], self._sources.changed[rows] = 0, True
         return bool((own[rows] & ~before).any())
+
+    def dither(self, users: Keys, factors: Floats, recent: float) -> Floats:
+        """`factors` has each user's means and then their variances.
+
+        It is larger while a source is in question and `recent` lists, as a share, are most of what has been learnt.
+        """
+        in_question = (self._echoes.any(axis=1) & ~self._sources.column("own", bool)).any()
+        means, variances = np.hsplit(factors, 2)
+        size = np.sqrt(np.minimum(np.square(means).mean(axis=1), variances.mean(axis=1)))[:, None]
+        size *= DITHER + EARLY_DITHER * recent * in_question
+        bits = users[:, None] >> np.arange(means.shape[1], dtype=np.uint64) % np.uint64(KEY_BITS) & np.uint64(1)
+        return np.asarray(np.where(bits, size, -size))
 
     @property
     def _echoes(self) -> Floats:

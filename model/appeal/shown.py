@@ -89,6 +89,16 @@ class ShownLists:
         personal = np.clip(service["agreement"] / (service["spread"] + 10), 0, 1)
         return float(personal * service["unknown"] / service["lists"])
 
+    def dither(self, rows: Ints) -> Floats:
+        """Of these users' published factors."""
+        users = self._appeal.users
+        return self._own_order.dither(users.table.keys[rows], users.factors[rows], self._recent)
+
+    @property
+    def _recent(self) -> float:
+        """About how much of what is known came from so few lists that their order may yet prove to be ours."""
+        return min(UNRECOGNISED_SLOTS / max(self.rounds.seen, 1), 1) ** 2
+
     def _clicks_of(self, lists: Lists) -> Clicks:
         """Each row of a surface is a surface of its own here. What is zero is filled in a span at a time."""
         places = pair_keys(lists.keys("surface"), lists.numbers("row", 0).astype(np.uint64))
@@ -117,9 +127,9 @@ class ShownLists:
         return slots._replace(level=slots.level + level, lift=slots.lift + lift)
 
     def _close(self) -> None:
-        if self._own_order.judge() and (share := min(UNRECOGNISED_SLOTS / self.rounds.seen, 1) ** 2) > 0.02:
+        if self._own_order.judge() and self._recent > 0.02:
             for side in self._appeal.users, self._appeal.items:  # much of their confidence came from an echo
-                side.doubt_factors(share / 2)
+                side.doubt_factors(self._recent / 2)
         if (examples := self.rounds.take()) is not None:
             slots, kept = Slots._make(examples.T), self.rounds.kept
             aged = self._aged(slots)

@@ -12,7 +12,6 @@ from unskew.columns.state import State
 from unskew.columns.training_batch import Lists
 from unskew.model.appeal import layout
 from unskew.model.appeal.layout import Clicks
-from unskew.model.appeal.own_order import dither
 from unskew.model.appeal.rankings import PLAYS_HALF_LIFE, SAMPLED_TERMS
 from unskew.model.appeal.shown import NAME, RELABELLED, ShownLists
 from unskew.model.appeal.source import Source
@@ -82,7 +81,7 @@ class Appeal(SignalModel):
 
     def user_vectors(self, rows: Ints) -> Floats:
         vectors, shown = super().user_vectors(rows), np.flatnonzero(self.users.terms[rows, COUNT] * (rows >= 0))
-        vectors[shown, 1:] += dither(self.users.table.keys[rows[shown]], self.users.factors[rows[shown]])
+        vectors[shown, 1:] += self.shown.dither(rows[shown])
         return rounded(vectors)
 
     def record(self) -> Signal:
