@@ -24,8 +24,9 @@ logs: ## Show their latest logs; ARGS=--follow keeps reading
 demo: $(VENV)/has-unskew ## Stream a simulated service, and show the planted biases beside the estimates
 	@$(STACK) demo
 
+# The tests already fill every core, and BLAS's idle threads spin.
 test: $(VENV)/has-dev ## Run the tests
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

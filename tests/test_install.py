@@ -37,8 +37,7 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_an_installed_copy_replays_a_simulated_service(source, tmp_path):
+def installed(source, tmp_path):
     bin_ = tmp_path / "venv/bin"
     run(sys.executable, "-m", "venv", tmp_path / "venv", cwd=tmp_path)
     run(bin_ / "pip", "install", "--no-deps", source(tmp_path), cwd=tmp_path)
@@ -47,7 +46,18 @@ def test_an_installed_copy_replays_a_simulated_service(source, tmp_path):
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     located = run(bin_ / "python", "-c", "import unskew.agents as found; print(found.__file__)", cwd=tmp_path)
     assert Path(located).is_relative_to(packages)
+    return bin_, packages / "unskew"
 
+
+def test_an_install_from_git_has_every_committed_file(tmp_path):
+    _, package = installed(git_url, tmp_path)
+    folders = [path.name for path in (ROOT / "src/unskew").iterdir() if path.is_symlink()]
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", *folders, cwd=ROOT).splitlines()
+    assert len(committed) > 100 and [name for name in committed if not (package / name).is_file()] == []
+
+
+def test_an_installed_wheel_replays_a_simulated_service(tmp_path):
+    bin_, _ = installed(built_wheel, tmp_path)
     run(bin_ / "unskew", "simulate", "--out", "logs", "--lists", "20000", "--shuffled-share", "0.5", cwd=tmp_path)
     run(bin_ / "unskew", "replay", "logs", "--out", "out", cwd=tmp_path)
 

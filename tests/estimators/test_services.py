@@ -28,7 +28,7 @@ APPLIED = {
 }
 
 
-@functools.lru_cache(2)
+@functools.cache
 def outcome(name):
     return Outcome.of(name, SIZES.get(name, 0.4))
 
