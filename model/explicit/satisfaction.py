@@ -42,7 +42,7 @@ class Satisfaction(Graded):
             0
         ]
         below = np.append(0, np.cumsum(counts + 1))
-        return np.interp(labels, np.linspace(0, 1, BINS + 1), below / below[-1])
+        return np.asarray(np.interp(labels, np.linspace(0, 1, BINS + 1), below / below[-1]))
 
     def record(self) -> Signal:
         head, raw_head = (self._scaled_head(self._fair, CENTRE, SPREAD, shifted) for shifted in (True, False))
