@@ -40,7 +40,8 @@ def write_scores(reader: Reader, path: Path, out: TextIO, exact: bool = False) -
         for ids, kind in (users, "user"), (items, "item"):
             notes[f"rows with an unknown {kind}"] += _resolve(reader, kind, ids)
         frame = pl.DataFrame([users, items, ranker_scores, rankers], SCHEMA, orient="col")
-        frame = frame.select(COLUMNS).with_columns(**_scores(reader, frame, notes)).fill_nan(None)
+        scores = _reranked(reader, frame, notes) if frame["ranker_score"].count() else reader.pairs(users, items)
+        frame = frame.select(COLUMNS).with_columns(**scores).fill_nan(None)
         text = pl.col(COLUMNS)
         if not exact:
             notes[ESCAPED] += sum(frame.select(text.str.contains(FORMULA).sum()).row(0))
@@ -52,7 +53,7 @@ def write_scores(reader: Reader, path: Path, out: TextIO, exact: bool = False) -
     return +notes
 
 
-def _scores(reader: Reader, pairs: pl.DataFrame, notes: Counter[str]) -> dict[str, Array]:
+def _reranked(reader: Reader, pairs: pl.DataFrame, notes: Counter[str]) -> dict[str, Array]:
     scores: dict[str, Array] = {name: np.empty(len(pairs)) for name in FIELDS}
     for at, given in by_ranker(pairs):
         users, items = (pairs[name].gather(at).to_list() for name in COLUMNS)
