@@ -3,13 +3,13 @@
 python benchmarks/reranking.py [SERVICE ...] [--seeds 3] [--size 1]
 """
 
-import argparse
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from accuracy_parts.measures import trained
 from estimates import Row
+from robustness import main
 from services import RERANKED
 
 from unskew.agents.learn.trainer import Trainer
@@ -80,10 +80,4 @@ def rows(seeds, names=RERANKED, size=1):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("services", nargs="*", metavar="SERVICE", help=f"some of {', '.join(RERANKED)}; default: all")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--size", type=float, default=1)
-    options = parser.parse_args()
-    for row in rows(options.seeds, options.services or RERANKED, options.size):
-        print(f"| {row.case} | {row.measured} | {'yes' if row.met else 'NO'} |", flush=True)
+    main(rows, RERANKED, __doc__)

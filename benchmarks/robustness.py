@@ -124,11 +124,16 @@ def rows(seeds, names=SERVICES, size=1):
             yield Row(f"{name}, labels over appeal", f"differ {spread:.2f} times", f"{SPREAD}", bool(spread <= SPREAD))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("services", nargs="*", metavar="SERVICE", help=f"some of {', '.join(SERVICES)}; default: all")
+def main(rows, services, description):
+    """Prints the rows of the services that the command line names."""
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("services", nargs="*", metavar="SERVICE", help=f"some of {', '.join(services)}; default: all")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--size", type=float, default=1)
     options = parser.parse_args()
-    for row in rows(options.seeds, options.services or SERVICES, options.size):
+    for row in rows(options.seeds, options.services or services, options.size):
         print(f"| {row.case} | {row.measured} | {'yes' if row.met else 'NO'} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(rows, SERVICES, __doc__)

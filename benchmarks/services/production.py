@@ -8,7 +8,7 @@ import polars as pl
 
 from .clicks import FALLING, impressions, plays
 from .ranker import Lists
-from .service import best_first, ids, take
+from .service import best_first, ids, listed_in, take
 from .world import DAY, END, START, World, sigmoid
 
 REQUESTS, CANDIDATES = 2000, 40
@@ -144,14 +144,4 @@ def served(
 
 
 RERANKED: dict[str, Callable[..., Reranked]] = {}
-
-
-def reranked(build: Callable[[np.random.Generator, float], Reranked]) -> Callable[..., Reranked]:
-    """Lists a service under its function's name, as a function of `size` and `seed`."""
-
-    def seeded(size: float = 1, seed: int = 0) -> Reranked:
-        return build(np.random.default_rng(seed), size)
-
-    seeded.__name__, seeded.__doc__ = build.__name__, build.__doc__
-    RERANKED[build.__name__] = seeded
-    return seeded
+reranked = listed_in(RERANKED)

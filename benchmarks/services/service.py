@@ -53,18 +53,22 @@ class Service:
     own_playlist: float | None = None
 
 
+def listed_in(services: dict[str, Callable]) -> Callable:
+    """A decorator that lists a service there under its function's name, as a function of `size` and `seed`."""
+
+    def listed(build: Callable[[np.random.Generator, float], object]) -> Callable:
+        def seeded(size: float = 1, seed: int = 0) -> object:
+            return build(np.random.default_rng(seed), size)
+
+        seeded.__name__, seeded.__doc__ = build.__name__, build.__doc__
+        services[build.__name__] = seeded
+        return seeded
+
+    return listed
+
+
 SERVICES: dict[str, Callable[..., Service]] = {}
-
-
-def service(build: Callable[[np.random.Generator, float], Service]) -> Callable[..., Service]:
-    """Lists a service under its function's name, as a function of `size` and `seed`."""
-
-    def seeded(size: float = 1, seed: int = 0) -> Service:
-        return build(np.random.default_rng(seed), size)
-
-    seeded.__name__, seeded.__doc__ = build.__name__, build.__doc__
-    SERVICES[build.__name__] = seeded
-    return seeded
+service = listed_in(SERVICES)
 
 
 def ids(prefix: str, numbers: np.ndarray) -> pl.Series:
