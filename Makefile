@@ -34,8 +34,8 @@ lint: $(VENV)/has-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-chaos: $(VENV)/has-dev ## Kill workers a hundred times, and audit every label
-	CHAOS_KILLS=100 $(BIN)/pytest --timeout=0 tests/chaos/test_kills.py $(ARGS)
+chaos: $(VENV)/has-dev ## Kill workers a hundred times, roll three brokers, upgrade from the release, and audit every label
+	CHAOS_KILLS=100 $(BIN)/pytest --timeout=0 -m '' tests/chaos $(ARGS)
 
 bench: $(VENV)/has-bench ## Time Unskew against the alternatives; ARGS=--help lists the choices
 	@PYTHONPATH=docker $(BIN)/python benchmarks/throughput.py $(ARGS)

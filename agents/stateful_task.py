@@ -35,7 +35,6 @@ class StatefulTask(Task, Generic[Stage]):
     async def open(self) -> dict[TP, int]:
         def load() -> None:
             self.stage = self.load(self.checkpoint.open(self.context.app.db(self.name, self.tp.partition)))
-            self._weigh()
 
         await self.compute(load)
         return {self.tp: self.checkpoint.offset}
@@ -47,8 +46,4 @@ class StatefulTask(Task, Generic[Stage]):
     def begin_step(self, fetch: Fetch) -> list[Block]:
         """Sets the stage's clock, and returns the blocks that have come."""
         self.stage.state.advance(time.time())
-        self._weigh()
         return [Block.unpack(value or b"") for value in take_records(fetch).values] if fetch.batches else []
-
-    def _weigh(self) -> None:
-        self.context.health.table_bytes[self.tp] = sum(rows.size for rows in self.stage.state.tables.values())

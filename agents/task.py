@@ -11,6 +11,7 @@ import aiokafka
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.types import TP
 
+from unskew.agents.epochs import epoch_s
 from unskew.agents.health import Health
 from unskew.agents.parameters import Announced
 from unskew.schemas.settings import Settings
@@ -22,9 +23,6 @@ from unskew.streams.producer import ProducerBatch
 from unskew.streams.topics import Topic
 
 Result = TypeVar("Result")
-
-TICK_S = 0.1  # the shortest rest between ticks
-GATHERED_BYTES = 4 << 20
 
 
 @dataclass
@@ -58,13 +56,9 @@ class Task:
         self._committed_at = 0.0
         self._ticking, self._closed = asyncio.Lock(), False
 
-    def gathered_bytes(self) -> int:
-        """How much a tick waits for, while there is more to come."""
-        return GATHERED_BYTES
-
     def tick_s(self) -> float:
-        """The least time from one tick to the next while the stage keeps up. Each tick has a fixed cost."""
-        return TICK_S
+        """The least time from one tick to the next while the stage keeps up: short, so that no epoch waits for one."""
+        return epoch_s(self.settings) / 2
 
     async def take_over(self) -> None:
         """Before the tables are restored."""
@@ -96,8 +90,7 @@ class Task:
             self._closed = False
             if time.monotonic() - self._committed_at > HEARTBEAT_S:
                 await self._commit_positions()
-        self.prefetch.capacity = int(self.gathered_bytes() * self.context.health.room)
-        if within and not behind:
+        if not (behind or self.prefetch.paused):
             await asyncio.sleep(started + self.tick_s() - time.monotonic())
         self.prefetch.ask(within)
         self.context.app.consumer.wake()

@@ -80,7 +80,12 @@ def stores():
         return [run.filter(pl.col("id").is_in(wanted)) for run in buffer.scan(0, ROWS)]
 
     for name, add, find, held in (
-        ("table and journal", into_table, table.find, lambda: table.size),
+        (
+            "table and journal",
+            into_table,
+            table.find,
+            lambda: sum(c[:ROWS].nbytes for c in (table.keys, *table.columns.values())) + table._index.nbytes,
+        ),
         ("sorted runs", into_buffer, in_buffer, lambda: sum(run.size for run in buffer._runs if run.frame is not None)),
     ):
         started = time.perf_counter()

@@ -14,7 +14,7 @@ from unskew.schemas.errors import UnskewError
 
 Frames = dict[str, pl.DataFrame]  # by the kind of event
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 900_000  # a default cluster takes record batches of about 1 MB
 
 

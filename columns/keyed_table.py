@@ -27,7 +27,7 @@ class KeyedTable:
         room = 5 << (room // 5).bit_length()
         self.name, self.limit, self.idle_s = name, limit, idle_s
         self.now = 0
-        self.pinned_by = ""  # a column of flags: rows that have it set never count as idle
+        self.pinned_by: tuple[str, ...] = ()  # columns of flags: a row with one set is never idle, and goes last
         self.end = 0  # no row at or past this one is in use
         self.keys: Keys = np.zeros(room, np.uint64)  # 0 in a free row
         self.changed: Flags = np.zeros(room, bool)
@@ -40,14 +40,6 @@ class KeyedTable:
 
     def __len__(self) -> int:
         return self.end - len(self._free)
-
-    @property
-    def size(self) -> int:
-        """In bytes. Text too long for its cell is estimated from a sample."""
-        columns, step = [column[: self.end] for column in (self.keys, *self.columns.values())], 1 + self.end // 100
-        lengths = (np.strings.str_len(column[::step]) for column in columns if column.dtype == TEXT)
-        text = step * sum(int(some[some >= TEXT.itemsize].sum()) for some in lengths)
-        return self._index.nbytes + sum(column.nbytes for column in columns) + text
 
     def live(self) -> Ints:
         return np.flatnonzero(self.keys[: self.end])
@@ -94,22 +86,24 @@ class KeyedTable:
         hash_index.rebuild(self._index, self.keys[: self.end])
         self._free = np.concatenate([self._free, rows[::-1].astype(np.int32)])
 
-    def expire(self) -> None:
-        """Removes idle rows, and when the table is over its limit the least recently used tenth as well."""
+    def expire(self) -> int:
+        """Removes idle rows, and over the limit the least recently used tenth too. Returns how many of the latter."""
         if len(self) <= self.limit and self.now - self._swept_at < min(self.idle_s / 16, 3600):
-            return
-        self._swept_at = self.now
-        used_at, live = self.columns["used_at"][: self.end], self.keys[: self.end] > 0
-        gone = live & (used_at < self.now - self.idle_s)
-        if self.pinned_by in self.columns:
-            gone &= ~self.columns[self.pinned_by][: self.end]
-        if len(self) > self.limit:
-            surplus = len(self) - self.limit + self.limit // 10
-            last = np.partition(used_at[live], surplus - 1)[surplus - 1]
-            older = live & (used_at < last)
-            gone |= older
-            gone[np.flatnonzero(live & (used_at == last))[: surplus - np.count_nonzero(older)]] = True
-        self.remove(np.flatnonzero(gone))
+            return 0
+        self._swept_at, live = self.now, self.live()
+        pinned = np.zeros(len(live), bool)
+        for name in self.columns.keys() & self.pinned_by:
+            pinned |= self.columns[name][live]
+        idle = ~pinned & (self.columns["used_at"][live] < self.now - self.idle_s)
+        surplus, evicted = len(live) - int(idle.sum()) - self.limit, live[:0]
+        if surplus > 0:
+            evicted = self.least_used(live[~pinned & ~idle], surplus + self.limit // 10)
+            evicted = np.append(evicted, self.least_used(live[pinned], surplus - len(evicted)))
+        self.remove(np.sort(np.append(live[idle], evicted)))
+        return len(evicted)
+
+    def least_used(self, rows: Ints, count: int) -> Ints:
+        return rows[np.argsort(self.columns["used_at"][rows], kind="stable")[: max(count, 0)]]
 
     def _grow(self) -> None:
         def doubled(column: np.ndarray) -> np.ndarray:

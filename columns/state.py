@@ -5,7 +5,9 @@ from numpy.typing import DTypeLike
 
 from unskew.columns.arrays import Keys
 from unskew.columns.keyed_table import KeyedTable
-from unskew.columns.notes import Notes
+from unskew.columns.notes import Note, Notes
+
+FORGOTTEN = Note[dict[str, int]]("forgotten", {})  # by table, the rows that it has dropped because it was full
 
 
 class State:
@@ -20,14 +22,14 @@ class State:
         self.arrays: dict[str, np.ndarray] = {}
         self.notes = Notes()
         self.now = 0
-        self.personal: dict[str, str] = {}  # the tables that hold users' rows, and where each has its user
+        self._by_user: set[str] = set()
 
-    def table(self, name: str, limit: int, idle_s: float, user: str | None = None) -> KeyedTable:
-        """`user` says how an erasure finds a user's rows: "key", or the name of a column of user keys."""
+    def table(self, name: str, limit: int, idle_s: float, by_user: bool = False) -> KeyedTable:
+        """An erasure finds a user's rows by their key if it is `by_user`, and otherwise by a column named `user`."""
         rows = self.tables.setdefault(name, KeyedTable(name))
         rows.limit, rows.idle_s, rows.now = limit, idle_s, self.now
-        if user:
-            self.personal[name] = user
+        if by_user:
+            self._by_user.add(name)
         return rows
 
     def array(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -41,11 +43,14 @@ class State:
         self.now = int(now)
         for rows in self.tables.values():
             rows.now = self.now
-            rows.expire()
+            if forgotten := rows.expire():
+                self.notes[FORGOTTEN][rows.name] = self.notes[FORGOTTEN].get(rows.name, 0) + forgotten
 
-    def erase(self, users: Keys) -> None:
-        """Removes the users from every table."""
-        for name, column in self.personal.items():
-            rows = self.tables[name]
-            owners = rows.keys if column == "key" else rows.column(column, np.uint64)
-            rows.remove(np.flatnonzero(np.isin(owners[: rows.end], users)))
+    def erase(self, users: Keys) -> list[KeyedTable]:
+        """Removes the users from every table, whether or not anything still uses it. Returns those that hold users."""
+        personal = []
+        for name, rows in self.tables.items():
+            if (owners := rows.keys if name in self._by_user else rows.columns.get("user")) is not None:
+                rows.remove(np.flatnonzero(np.isin(owners[: rows.end], users)))
+                personal.append(rows)
+        return personal

@@ -31,6 +31,11 @@ class Events:
     def __len__(self) -> int:
         return self.frame.height
 
+    def undo_corrections(self) -> None:
+        self.corrections.clear()
+        for name in "propensity", "label", "weight", "shifts":
+            vars(self).pop(name, None)
+
     def has(self, column: str) -> bool:
         return column in self.frame.columns and self.frame[column].null_count() < len(self)
 
@@ -179,11 +184,12 @@ class Lists(Events):
     @cached_property
     def observed(self) -> Flags:
         """False where a slot is no evidence: it never came into view, or plays were not arriving."""
-        reach = np.where(self.frame["plays_missing"].to_numpy(), 0, self.numbers("seen_slots", np.inf))
+        missing = self.frame["plays_missing"].to_numpy()
+        reach = np.where(missing, 0, self.numbers("seen_slots", np.inf))
         if (reach >= self.lengths).all():
             return np.ones(self.starts[-1], bool)
         observed = np.arange(self.starts[-1]) < np.repeat(self.starts[:-1] + reach, self.lengths)
-        observed[self.clicks] = True
+        observed[self.clicks] = ~missing[self.list_of[self.clicks]]
         return observed
 
     @cached_property
@@ -233,7 +239,7 @@ class Measured(Events):
 
     @cached_property
     def shifts(self) -> dict[str, Floats]:
-        """The trainer sets them: by correction, how far it moved each label."""
+        """By correction, how far it moved each label."""
         return {}
 
     @cached_property

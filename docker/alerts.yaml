@@ -55,6 +55,46 @@ groups:
         annotations:
           summary: Over 5% of plays miss their list. Raise join_window_s or grace_s.
 
+      - alert: UnskewListsOverdue
+        expr: max(unskew_lists_overdue_seconds) > 300 and max(unskew_open_lists) > 0
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: Open lists are past their window. `unskew status` says what they wait for.
+
+      - alert: UnskewWatermarkHeld
+        expr: max by (topic, partition) (unskew_watermark_held) == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.topic }} partition {{ $labels.partition }} has held the watermark back for an hour."
+
+      - alert: UnskewBackfillUnfinished
+        expr: max(unskew_backfill_running) == 1
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: A backfill holds all events back. If it has stopped, run it again.
+
+      - alert: UnskewPlaysMissing
+        expr: max(rate(unskew_outcomes_total{outcome="plays_missing"}[10m])) > 0
+        for: 15m
+        labels: {severity: page}
+        annotations:
+          summary: Most plays, or a partition of them, are not arriving, so lists count as no evidence.
+
+      - alert: UnskewTableFull
+        expr: max by (table) (increase(unskew_forgotten_rows_total{table=~"users|items|raters|playlists|slot_lists"}[1h])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "The {{ $labels.table }} table is full, and forgets rows. Raise memory.mib."
+
+      - alert: UnskewEstimatorFailed
+        expr: max by (estimator) (unskew_estimator_failed) == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.estimator }} raised an error and is switched off. A restart tries it again."
+
       - alert: UnskewPositionUnidentified
         expr: max by (scope) (unskew_bias_status{bias="position", status="unidentified"}) == 1
         for: 1d

@@ -85,15 +85,16 @@ class Broker:
         self, folder: Path, properties: Mapping[str, object] = {}, port: int | None = None, secure: str | None = None
     ) -> None:
         spare, controller, second = free_ports(3)
+        self.cluster_id, self.controller_address = uuid.uuid4().hex[:22], f"{HOST}:{controller}"
         self.folder, self.log = folder, folder / "kafka.log"
         self.address, self.secure_address = f"{HOST}:{port or spare}", f"{HOST}:{second}"
         clients = f"PLAINTEXT://{self.address}" + (f",SECURE://{self.secure_address}" if secure else "")
         self.properties = {
             **ONE_NODE,
             "log.dirs": (folder / "data").resolve(),
-            "listeners": f"{clients},CONTROLLER://{HOST}:{controller}",
+            "listeners": f"{clients},CONTROLLER://{self.controller_address}",
             "advertised.listeners": clients,
-            "controller.quorum.voters": f"1@{HOST}:{controller}",
+            "controller.quorum.voters": f"1@{self.controller_address}",
             "listener.security.protocol.map": f"PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SECURE:{secure or 'SSL'}",
             **properties,
         }
@@ -105,7 +106,7 @@ class Broker:
         self.folder.mkdir(parents=True, exist_ok=True)
         settings.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not (self.folder / "data" / "meta.properties").exists():
-            storage = ["kafka.tools.StorageTool", "format", "-t", uuid.uuid4().hex[:22], "-c", str(settings)]
+            storage = ["kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", str(settings)]
             done = subprocess.run([*java, *storage], capture_output=True, text=True)
             if done.returncode:
                 raise SetupError(f"Kafka could not format {self.folder}: {done.stderr.strip()[-1000:]}")

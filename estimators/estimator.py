@@ -25,10 +25,8 @@ class Estimate:
 
 def tables_of(state: State, settings: Settings) -> tuple[KeyedTable, KeyedTable]:
     """The users and the items, in which every estimator and the model have columns."""
-    memory = settings.memory
-    return state.table("users", memory.users, memory.idle_s, user="key"), state.table(
-        "items", memory.items, memory.idle_s
-    )
+    limits, idle_s = settings.limits, settings.memory.idle_s
+    return state.table("users", limits.users, idle_s, by_user=True), state.table("items", limits.items, idle_s)
 
 
 class Estimator:

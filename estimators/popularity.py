@@ -27,7 +27,7 @@ class Popularity(Estimator):
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
-        self._pairs = state.table("pairs", settings.memory.pairs, settings.memory.idle_s, user="user")
+        self._pairs = state.table("pairs", settings.limits.pairs, settings.memory.idle_s)
         self._pairs.before_removal.append(self._forget)
 
     def observe(self, batch: TrainingBatch) -> None:

@@ -6,8 +6,11 @@ A bias is registered by its key under `[corrections]` or `[effects]`. The key `o
 
 from importlib import import_module
 
+import numpy as np
+
 from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.estimator import Estimator, Parameters
+from unskew.estimators.failures import Failures
 from unskew.estimators.missing_plays import MissingPlays
 from unskew.estimators.popularity import Popularity
 from unskew.estimators.profiles import Profiles
@@ -37,8 +40,25 @@ def mode_of(name: str, settings: Settings) -> Mode:
     return section.mode if section else "auto"
 
 
-def apply_corrections(batch: TrainingBatch, parameters: dict[str, Parameters]) -> None:
-    """Applies every correction that has parameters."""
+def apply_corrections(
+    batch: TrainingBatch, parameters: dict[str, Parameters], failures: Failures | None = None
+) -> None:
+    """Applies every correction that has parameters, and notes how far each moves the labels of plays and of ratings.
+
+    One that raises may have done half its work, so the others then start again without it.
+    """
+    failures = Failures() if failures is None else failures
+    measured = [events for events in (batch.plays, batch.ratings) if events is not None]
     for estimator in ESTIMATORS:
-        if estimator.name in parameters:
-            estimator.correct(batch, parameters[estimator.name])
+        if (name := estimator.name) not in parameters or name in failures:
+            continue
+        before = [events.label.copy() for events in measured]
+        failures.attempt(name, estimator.correct, batch, parameters[name])
+        if name in failures:
+            for events in batch.all_events():
+                events.undo_corrections()
+            apply_corrections(batch, parameters, failures)
+            return
+        for events, label in zip(measured, before, strict=True):
+            if np.any(events.corrections.get(name, False)):
+                events.shifts[name] = events.label - label

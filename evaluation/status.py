@@ -10,7 +10,12 @@ from unskew.serving.status.overview import Overview
 
 def status_report(overview: Overview) -> Group:
     lag = f"Lag: {overview.input_lag:,} events, and {overview.internal_lag:,} blocks between stages"
-    parts: list[RenderableType] = [Text(wording.group(overview).capitalize(), "bold"), lag, ""]
+    parts: list[RenderableType] = [
+        Text(wording.group(overview).capitalize(), "bold"),
+        lag,
+        *map(plain, overview.holdups),
+        "",
+    ]
     if overview.workers:
         workers = table_of("Worker", "Host", "Partitions", "Model", "Lag")
         for each in overview.workers:

@@ -23,8 +23,8 @@ PLAYS = {
     "late": "too late for their list",
     "unmatched": "named a list or an item that was not shown",
 }
-STILL_OPEN = {"unmatched": f"wait for their list to close, or {PLAYS['unmatched']}"}
 LEFT_OUT = {"repeated": "repeats", "erased": "erased", "dead": "dead letters", "skipped": "not chosen by the mapping"}
+FULL = ", as tables were full. Raise memory.mib to keep more"
 COLOURS = {"randomized": "green", "observational": "yellow", "unidentified": "dim"}
 SLOTS_SHOWN = 10
 
@@ -44,13 +44,17 @@ def summary(status: Mapping[str, Any], biases: Iterable[Bias]) -> Group:
 
 def counts_table(status: Mapping[str, Any]) -> Table:
     counts, table = status["counts"], Table.grid(padding=(0, 2))
-    plays = PLAYS | STILL_OPEN if status["tables"].get("open_lists") else PLAYS
+    forgotten, failures = status.get("forgotten", {}), status.get("failures", {})
+    waiting = {"open_lists": "lists, for their window", "waiting_plays": "plays, for a list to claim them"}
     lines = {
         "Events": counted(counts, KINDS) or "none",
-        "Plays": counted(counts, plays),
+        "Plays": counted(counts, PLAYS),
+        "Waiting": counted(status, waiting),
         "Left out": counted(counts, LEFT_OUT),
         "Dead letters": counted(status["dead"], {cause: cause for cause in status["dead"]}),
         "No evidence": counted(counts, {"plays_missing": "lists shown while plays were not arriving"}),
+        "Forgotten": counted(forgotten, {name: f"rows of {name}" for name in forgotten}) + FULL * bool(forgotten),
+        "Switched off": ", ".join(f"{name}, after {error}" for name, error in failures.items()),
     }
     for title, line in lines.items():
         if line:

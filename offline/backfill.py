@@ -1,8 +1,8 @@
 """Sends history from files straight to the stages, so that the live service starts from it.
 
 Each partition of the events topic gets the cutover, then the history in time order with its rows numbered, and then
-word that it is complete. Until that word no live event closes a list. A second attempt sends the same rows with the
-same numbers, and `correct` drops those that it has had.
+word that it is complete. Until that word, and until the erasures topic has been read, `correct` only stores what comes.
+A second attempt sends the same rows with the same numbers, and `correct` drops those that it has had.
 """
 
 import hashlib
@@ -20,11 +20,12 @@ from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from unskew.agents.correct.offsets import SEQUENCE
+from unskew.agents.correct.watermarks import Backfill
 from unskew.agents.route.stage import route
 from unskew.columns.blocks import Block, Frames, pack
 from unskew.offline.formats.finding import event_files
 from unskew.offline.formats.reading import Report, quiet
-from unskew.offline.timeline import Timeline, time_of
+from unskew.offline.timeline import Timeline
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import FEEDBACK
 from unskew.schemas.settings import Settings
@@ -51,8 +52,7 @@ def backfill(folder: Path, settings: Settings, cutover: int | None = None, repor
                 f"{settings.name} has been backfilled from other files, or with another mapping or cutover: "
                 "repeat that command as it was, or rebuild the state"
             )
-        overlap = min(OVERLAP, settings.memory.recent_events // 20)
-        before = {kind: cutover or timeline.time_before(kind, overlap) for kind in FEEDBACK if kind in timeline.heights}
+        before = {kind: cutover or timeline.time_before(kind, OVERLAP) for kind in FEEDBACK if kind in timeline.heights}
         producer = blocking_producer(settings)
         try:
             _earlier_attempt(settings)  # again, since reading took a while
@@ -99,24 +99,18 @@ class Sender:
 
 
 def _send(sender: Sender, mark: dict[str, Any], cutover: int | None, report: Report) -> Counter[str]:
-    def progress(take: int, complete: bool = False) -> Block:
-        history = {"take": take, "join": min([take, *joined_until]), "complete": complete}
-        return Block("progress", metadata={"kinds": {}, "progress": {}, "history": history})
-
     # If one of these two files ends before the other, the rest of it is in Kafka, and the lists must wait for that.
     timeline = sender.timeline
-    joined_until = [timeline.time_before(kind, 0) for kind in ("impressions", "plays") if kind in timeline.heights]
-    joined_until += [cutover] if cutover else []
+    through = min(timeline.time_before("impressions", 0), timeline.time_before("plays", 0), cutover or 1 << 62)
     sender.to_all(Block("cutover", metadata=mark))
-    sender.to_all(progress(0))
+    sender.to_all(Block("backfill", metadata=Backfill(through=0, complete=False)))
     for frames in timeline.untimed():
         sender.events(frames)
     done = 0
-    for end, frames in timeline.slices():
+    for _, frames in timeline.slices():
         sender.events({kind: f.filter(f["timestamp"] < cutover) for kind, f in frames.items()} if cutover else frames)
-        sender.to_all(progress(time_of(end) - 1))
         report("Sending", (done := done + sum(map(len, frames.values()))) / timeline.timed)
-    sender.to_all(progress(0, complete=True))
+    sender.to_all(Block("backfill", metadata=Backfill(through=through, complete=True)))
     return sender.counts
 
 

@@ -1,12 +1,12 @@
 """`correct` and `learn` in one process, with no broker and no wall clock."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import msgspec
 import orjson
 
 from unskew.agents.correct.stage import CorrectStage
+from unskew.agents.epochs import Progress, marker
 from unskew.agents.learn.stage import LearnStage
 from unskew.columns.blocks import Block, Frames, stack
 from unskew.columns.records import Records, encode
@@ -17,7 +17,7 @@ from unskew.offline.timeline import Timeline, time_of
 from unskew.schemas.events import EVENTS
 from unskew.schemas.settings import Settings
 
-NEVER = 1e15
+KINDS = {"files": list(EVENTS)}
 
 
 class Pipeline:
@@ -42,7 +42,7 @@ class Pipeline:
         """The joined batches. Each is the caller's to label and to `train` on before the next is taken."""
         for block in blocks:
             self.correct.receive(block)
-            if block.kind == "progress":
+            if block.kind == "epoch":
                 while True:
                     self.correct.state.advance(self.correct.state.now + 1)
                     yield self.correct.take()
@@ -79,21 +79,19 @@ def all_blocks(timeline: Timeline, report: Report = quiet, step: str = "Learning
 
 def opening(timeline: Timeline) -> Iterator[Block]:
     for frames in timeline.untimed():
-        yield from _blocks(timeline, frames, {})
+        yield from _epoch(timeline, frames, Progress())
 
 
 def slice_blocks(timeline: Timeline, end: int, frames: Frames) -> Iterator[Block]:
-    return _blocks(timeline, frames, {"times": [time_of(end) - 1] * 9, "checked": NEVER})
+    return _epoch(timeline, frames, Progress(read_through=time_of(end) - 1, time=time_of(end) - 1))
 
 
 def closing() -> list[Block]:
-    return [Block("end", metadata={"positions": {"files": 0}}), _progress({"position": 0, "backlog": False})]
+    end = Block("end", metadata={"positions": {"files": 0}, "through": None})
+    return [end, marker(KINDS, {"files": Progress(position=0, behind_since=None)})]
 
 
-def _blocks(timeline: Timeline, frames: Frames, progress: dict[str, Any]) -> Iterator[Block]:
+def _epoch(timeline: Timeline, frames: Frames, progress: Progress) -> Iterator[Block]:
+    """Each event arrives at its own time."""
     yield from (Block(kind, frame, {"sources": timeline.sources, "arrived": 0}) for kind, frame in frames.items())
-    yield _progress(progress)
-
-
-def _progress(progress: dict[str, Any]) -> Block:
-    return Block("progress", metadata={"kinds": {"files": list(EVENTS)}, "progress": {"files": progress}})
+    yield marker(KINDS, {"files": progress})

@@ -42,7 +42,7 @@ def prequential(
     `early_plays` allows for a play that is stamped up to a window before the list that it names. Past `most_held`
     events a batch is learnt early, and what that gives away is never predicted.
     """
-    window_ms, wait_ms = settings.join_window_s * 1000, (settings.join_window_s + settings.grace_s) * 1000
+    window_ms, wait_ms = settings.join_window_s * 1000, settings.wait_ms
     queue, revealed, events = deque[Held[Prediction]](), -math.inf, 0
 
     def release(complete_before: float) -> Iterator[Held[Prediction]]:

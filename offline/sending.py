@@ -40,8 +40,8 @@ def send_folder(
 
     ensure_topics(settings)
     sent = send(messages(), settings)
-    if close and last_list:
-        close_open_lists(settings, through=max(last_list))
+    if close:
+        close_open_lists(settings, through=max(last_list, default=0))
     return sent
 
 
@@ -50,7 +50,8 @@ def records_by_time(
 ) -> Iterator[pl.DataFrame]:
     """Frames of about `size` rows: `topic`, `key` (the user, the catalogue's item, or null), `payload`, `timestamp`.
 
-    The catalogue and the malformed records come first. The whole folder is read before the first frame is given.
+    The catalogue, the erasures and the malformed records come first, as in a replay. The whole folder is read before
+    the first frame is given.
     """
     with tempfile.TemporaryDirectory(prefix="unskew-") as scratch:
         runs = RunWriter(Path(scratch))
@@ -68,7 +69,7 @@ def _records(inputs: InputBatch, settings: Settings) -> pl.DataFrame:
         if kind != "dead":
             rows = np.searchsorted(inputs.offsets, events["offset"].to_numpy())
             keys.scatter(rows, events["item_id" if kind == "items" else "user_id"])
-            times[rows] = 0 if kind == "items" else events["timestamp"].to_numpy()
+            times[rows] = 0 if kind in ("items", "erasures") else events["timestamp"].to_numpy()
     order = np.where(times, times << PLACE_BITS | inputs.offsets % (1 << PLACE_BITS), inputs.offsets)
     return pl.DataFrame({ORDER: order}).with_columns(
         topic=pl.lit(topic_of(inputs.kind, settings)), key=keys, payload=_payloads(inputs, settings)

@@ -86,9 +86,10 @@ class Checkpoint:
         if self._store.get(FENCE) != self._token:
             raise Superseded(f"another worker has taken {self._changelog} partition {self.partition}")
         self._keys = set(self._store.keys(b"")) - {FENCE, MARK, Store.offset_key}
+        self._digest = sum(map(zlib.crc32, self._keys))
         source_id = self._topics[self._source].id
         mark = orjson.loads(self._store.get(MARK) or b"{}")
-        if mark.get("keys", 0) != self._digest():
+        if mark.get("keys", 0) != self._digest:
             raise BadRestore(
                 f"{self._changelog} partition {self.partition} does not hold the keys of its last checkpoint"
             )
@@ -110,7 +111,7 @@ class Checkpoint:
     def prepare(self, outgoing: ProducerBatch, changes: Changes, offset: int) -> None:
         """Adds the table's changes to the outputs, or the last of them."""
         self._note_keys(changes)
-        mark = {"source": self._topics[self._source].id, "offset": offset, "keys": self._digest(), "at": time.time()}
+        mark = {"source": self._topics[self._source].id, "offset": offset, "keys": self._digest, "at": time.time()}
         self._changes, self.offset = changes | {MARK: orjson.dumps(mark)}, offset
         outgoing.add(self._changelog, self.partition, list(self._changes), list(self._changes.values()))
 
@@ -133,6 +134,7 @@ class Checkpoint:
 
     def _note_keys(self, changes: Changes) -> None:
         for key, value in changes.items():
+            self._digest += zlib.crc32(key) * ((value is not None) - (key in self._keys))
             (self._keys.discard if value is None else self._keys.add)(key)
 
     def _write_locally(self, changelog_offset: int) -> None:
@@ -147,6 +149,3 @@ class Checkpoint:
         self._store.write(batch | {Store.offset_key: b"%d" % changelog_offset})
         self._aside = None
         self._changes.clear()
-
-    def _digest(self) -> int:
-        return sum(map(zlib.crc32, self._keys))

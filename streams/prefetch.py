@@ -10,7 +10,6 @@ from unskew.streams.patches.fetched import Fetched, FetchedBatch, records_in
 
 HEARTBEAT_S = 1.0
 OFFER_AGAIN_S = 5.0
-BACKLOG_BYTES = 1 << 20  # so much waiting in one partition is no passing burst
 
 
 class Fetch(NamedTuple):
@@ -74,10 +73,6 @@ class PrefetchBuffer:
         if not self._is_asking:
             return HEARTBEAT_S
         return 0 if self._has_records() else max(0, self.due_at - time.monotonic())
-
-    @property
-    def has_backlog(self) -> bool:
-        return any(fetch.lag or fetch.size > BACKLOG_BYTES for fetch in self._gathered.values())
 
     def offer(self, fetches: dict[TP, Fetch]) -> "Poll | None":
         """The poll to deliver, if these fetches or the time call for one."""

@@ -11,10 +11,10 @@ from kafka.errors import KafkaError
 from unskew.columns.blocks import Block, pack
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import MAX_EVENT_BYTES
-from unskew.schemas.mapping.topics import joined_topics
+from unskew.schemas.mapping.topics import joined_topics, source_name
 from unskew.schemas.settings import Settings
 from unskew.streams.clients import blocking_consumer, blocking_producer
-from unskew.streams.topics import COMPACTED, ensure_topics, source_name, wanted_topics
+from unskew.streams.topics import ensure_topics, wanted_topics
 
 Message = tuple[str, bytes | None, bytes]  # topic, key, value
 MOST_UNCONFIRMED = 20_000  # the producer has no bound of its own, and would hold all that a slow broker had not taken
@@ -32,17 +32,16 @@ def send(messages: Iterable[Message], settings: Settings) -> Counter[str]:
                 for future in futures:
                     future.get()
     except KafkaError as error:
-        caught = sent.total() < 0.8 * settings.memory.recent_events
-        advice = (
-            "It is safe to send them all again today" if caught else "Too many went for a repeat of all to be caught"
-        )
-        raise UnskewError(f"Kafka refused one of the first {sent.total():,} events: {error}. {advice}") from error
+        problem = f"Kafka refused one of the first {sent.total():,} events: {error}"
+        raise UnskewError(f"{problem}. It is safe to send them all again within memory.repeat_window_s") from error
     return sent
 
 
 def _acceptable(messages: Iterable[Message], settings: Settings) -> Iterator[Message]:
     """The broker would refuse a huge record, or a catalogue entry with no key, and its neighbours along with it."""
-    compacted = {topic for topic, (_, config) in wanted_topics(settings).items() if config == COMPACTED}
+    compacted = {
+        topic for topic, (_, config) in wanted_topics(settings).items() if config.get("cleanup.policy") == "compact"
+    }
     for topic, key, value in messages:
         if key is None and topic in compacted:
             key = b"malformed:%08x" % zlib.crc32(value)

@@ -13,6 +13,7 @@ from unskew.schemas.settings.memory import DAY_MS
 from unskew.streams.clients import admin_client
 
 TOMBSTONE_MS = DAY_MS  # how long a compacted topic keeps a tombstone, and the longest that it keeps what one deleted
+FOR_EVER_MS = 36_500 * DAY_MS
 COMPACTED = {
     "cleanup.policy": "compact",
     "delete.retention.ms": TOMBSTONE_MS,
@@ -30,10 +31,6 @@ class Topic(NamedTuple):
     partitions: int
 
 
-def source_name(topic: str, partition: int) -> str:
-    return f"{topic} {partition}"
-
-
 def wanted_topics(settings: Settings) -> dict[str, tuple[int, dict[str, Any]]]:
     """Each topic's partitions and configuration, should it have to be created."""
     several = settings.partitions
@@ -48,9 +45,12 @@ def wanted_topics(settings: Settings) -> dict[str, tuple[int, dict[str, Any]]]:
         "correct-table": (several, COMPACTED),
         "learn-table": (1, COMPACTED),
     }
-    inputs = {
-        name: (several, COMPACTED if kinds == ["items"] else {}) for name, kinds in input_topics(settings).items()
+    # A rebuild must still find the erasures, and the tombstones of delisted items.
+    by_kinds: dict[tuple[str, ...], dict[str, Any]] = {
+        ("items",): COMPACTED | {"delete.retention.ms": FOR_EVER_MS},
+        ("erasures",): {"retention.ms": int(settings.memory.erasure_days * DAY_MS), "retention.bytes": -1},
     }
+    inputs = {name: (several, by_kinds.get(tuple(kinds), {})) for name, kinds in input_topics(settings).items()}
     return inputs | {settings.topic(role): shape for role, shape in by_role.items()}
 
 

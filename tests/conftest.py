@@ -15,6 +15,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker("kafka")
 
 
+@pytest.fixture(autouse=True)
+def no_estimator_fails_unnoticed(caplog):
+    """One that raises is only switched off. A test that expects that clears the log."""
+    yield
+    assert [record.exc_info[1] for record in caplog.get_records("call") if hasattr(record, "estimator")] == []
+
+
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """The broker that all tests share, at `.address`. Each test names its own topics."""

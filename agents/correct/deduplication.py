@@ -8,16 +8,20 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.correct.dead_letters import DeadLetters
-from unskew.agents.correct.offsets import TRANSPORT
+from unskew.agents.correct.id_archive import ENTRY, FIELDS, IdArchive
+from unskew.agents.correct.join.timing import Timing
 from unskew.agents.route.identity import id_keys
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
 from unskew.columns.keys import keys_of
 from unskew.columns.loops import compiled
 from unskew.columns.notes import Note
 from unskew.columns.state import State
+from unskew.columns.storage.store import Store
 from unskew.schemas.settings import Settings
 
 NEW, OTHER_HALF, REPEAT, REUSED = range(4)
+IN_SECONDS = ("sent", "arrived")  # in the archive
+COLUMNS = {name: np.dtype(np.int64) if name in IN_SECONDS else ENTRY[name] for name in FIELDS if name != "id"}
 TURNS = Note("claims", ["claimed_ids", "more_claimed_ids"])  # the newer table, and the older
 
 
@@ -30,20 +34,20 @@ class Arrival(NamedTuple):
 
 
 class Deduplicator:
-    """Remembers this partition's recent events, and the ids that other partitions have claimed."""
+    """Remembers this partition's events, the recent ones in memory, and the ids that other partitions have claimed."""
 
-    def __init__(self, state: State, settings: Settings, counts: Counter[str], dead: DeadLetters) -> None:
-        self._counts, self._dead = counts, dead
-        limit, window_s = settings.memory.recent_events // settings.partitions + 1, settings.memory.repeat_window_s
-        self._seen = state.table("recent_events", limit, window_s)
+    def __init__(self, store: Store, state: State, settings: Settings, counts: Counter[str], dead: DeadLetters) -> None:
+        self._counts, self._dead, self._window_s = counts, dead, settings.memory.repeat_window_s
+        self._most = settings.limits.recent_ids // settings.partitions + 1
+        self._seen = state.table("recent_events", 1 << 31, self._window_s)
+        self.archive = IdArchive(store, state.notes, settings.limits.older_ids // settings.partitions)
         # Every partition hears of every id, so these are forgotten the cheap way: the older of two tables at a time.
         self._turns = state.notes[TURNS]
-        self._claimed = {name: state.table(name, 1 << 31, window_s) for name in self._turns}
-        self._most_claims = limit // 4 + 1
+        self._claimed = {name: state.table(name, 1 << 31, self._window_s) for name in self._turns}
 
     def claim(self, ids: Keys) -> None:
         newer, older = map(self._claimed.__getitem__, self._turns)
-        if len(newer) >= self._most_claims:
+        if len(newer) >= self._most:
             older.remove(older.live())
             self._turns.reverse()
         self._claimed[self._turns[0]].touch(ids)
@@ -55,69 +59,100 @@ class Deduplicator:
 
     def first_times(
         self, kind: str, arrivals: list[Arrival], wanted: Callable[[pl.DataFrame], pl.DataFrame]
-    ) -> pl.DataFrame:
-        """The new ones among a tick's events, as far as they are `wanted`.
+    ) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
+        """The new ones among a tick's events, as far as they are `wanted`, and what their `source` is a place in.
 
-        They get `arrived`, in milliseconds, and `counts`, which is false for a play's other half.
+        They get `arrived`, in milliseconds, and `counts`, which is false for a play's other half. An event from a
+        replay arrives at its own time.
         """
         frames, metadata, claimed = zip(*arrivals, strict=True)
-        block_of = np.repeat(np.arange(len(frames)), list(map(len, frames)))
-        arrived = np.array([int(one["arrived"] * 1000) for one in metadata])[block_of]
+        sources, heights = [source for one in metadata for source in one["sources"]], list(map(len, frames))
+        firsts = np.cumsum([0, *(len(one["sources"]) for one in metadata[:-1])]).repeat(heights)
+        arrived = np.array([int(one["arrived"] * 1000) for one in metadata]).repeat(heights)
         events = pl.concat(frames, how="diagonal_relaxed", rechunk=True)  # a backfill has wider numbers for its sources
-        events = wanted(events.with_columns(block=block_of, arrived=arrived, claimed=np.concatenate(claimed)))
-        verdicts = self._verdicts(events)
+        events = events.with_columns(
+            source=events["source"].to_numpy() + firsts,
+            arrived=np.where(arrived, arrived, events["timestamp"].to_numpy()),
+        )
+        verdicts = self._verdicts(events, np.concatenate(claimed))
         self._counts["repeated"] += int((verdicts == REPEAT).sum())
         if (verdicts == REUSED).any():
-            reused = events.filter(verdicts == REUSED)
-            sources = [metadata[block]["sources"][source] for block, source in reused["block", "source"].iter_rows()]
-            self._dead.add_reused(kind, reused, sources)
-        events = events.with_columns(counts=verdicts == NEW).drop(
-            *TRANSPORT, "content", "block", "claimed", strict=False
-        )
-        return events if verdicts.max(initial=0) < REPEAT else events.filter(verdicts < REPEAT)
+            reused = wanted(events.filter(verdicts == REUSED))
+            self._dead.add_reused(kind, reused, [sources[source] for source in reused["source"]])
+        events = events.with_columns(counts=verdicts == NEW).drop("offset", "key", "content", strict=False)
+        return wanted(events if verdicts.max(initial=0) < REPEAT else events.filter(verdicts < REPEAT)), sources
 
-    def _verdicts(self, events: pl.DataFrame) -> Ints:
+    def lists(self, impression_ids: pl.Series) -> tuple[Timing, Floats]:
+        """The times of each list, and when it arrived. They are NaN if it is not known."""
+        ids = id_keys("impressions", keys := keys_of(impression_ids))
+        rows = self._seen.find(ids)
+        known = {name: self._column(name)[rows] * (rows >= 0) for name in ("time", "sent", "behind", "arrived")}
+        if len(entries := self.archive.find(ids[(rows < 0) & (keys > 0)])):
+            at = np.flatnonzero(np.isin(ids, entries["id"]))
+            for name, values in known.items():
+                values[at] = _from_archive(entries, name)[np.searchsorted(entries["id"], ids[at])]
+        time, sent, arrived = (np.where(known[name], known[name], np.nan) for name in ("time", "sent", "arrived"))
+        return Timing(time, sent, known["behind"]), np.where(np.isnan(arrived), time, arrived)
+
+    def make_room(self, read_through: float) -> None:
+        """Moves the least recent ids to disk. They expire there once all that came within the window has been read."""
+        seen = self._seen
+        self.archive.expire(read_through / 1000 - self._window_s)
+        if len(seen) > self._most:
+            entries = np.zeros(len(rows := seen.least_used(seen.live(), len(seen) - self._most // 2)), ENTRY)
+            for name in COLUMNS:
+                entries[name] = -(-self._column(name)[rows] // 1000) if name in IN_SECONDS else self._column(name)[rows]
+            entries["id"], entries["arrived"] = (
+                seen.keys[rows],
+                np.maximum(entries["arrived"], seen.columns["used_at"][rows]),
+            )
+            self.archive.add(entries)
+            seen.remove(np.sort(rows))
+
+    def _column(self, name: str) -> np.ndarray:
+        return self._seen.column(name, COLUMNS[name])
+
+    def _verdicts(self, events: pl.DataFrame, claimed: Flags) -> Ints:
         """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event.
 
-        The column `claimed` says whether another partition had the id first, unless this one has it too.
+        `claimed` says whether another partition had the id first, unless this one has it too.
         """
-        ids, times, ours = events["id"].to_numpy(), events["timestamp"].to_numpy(), ~events["claimed"].to_numpy()
+        ids, timing, ours = events["id"].to_numpy(), Timing.of(events), ~claimed
+        self._recall(ids, events["timestamp"].to_numpy())
         if not ours.all():
             ours[~ours] = (self._seen.find(ids[~ours]) >= 0) | np.isin(ids[~ours], ids[ours])
-        order = np.argsort(times, kind="stable")
+        order = np.argsort(timing.time, kind="stable")
         order = order[ours[order]]
         halves = np.ones(events.height, np.uint8)
         if "played_ms" in events.columns:
             halves[events["played_ms"].is_not_null().to_numpy()] = 2
-        seen, rows = self._seen, self._seen.touch(ids[order])
-        known = seen.column("halves", np.uint8), seen.column("content", np.uint32), seen.column("time", np.int64)
-        verdicts = np.full(events.height, REUSED)
-        verdicts[order] = _judge(rows, halves[order], events["content"].to_numpy()[order], times[order], *known)
+        rows, verdicts = self._seen.touch(ids[order]), np.full(events.height, REUSED)
+        contents = events["content"].to_numpy()[order]
+        verdicts[order] = _judge(rows, halves[order], contents, self._column("halves"), self._column("content"))
+        new = verdicts[order] == NEW
+        for name, values in (*timing._asdict().items(), ("arrived", events["arrived"].to_numpy())):
+            self._column(name)[rows[new]] = np.nan_to_num(values[order[new]])
         return verdicts
 
-    def lists(self, impression_ids: pl.Series) -> tuple[Floats, Floats]:
-        """The time of each list and when it was last received, or NaN if it is not known."""
-        rows = self._seen.find(id_keys("impressions", keys_of(impression_ids)))
-        time, used_at = self._seen.column("time", np.int64)[rows], self._seen.columns["used_at"][rows]
-        return np.where(rows < 0, np.nan, time), np.where(rows < 0, np.nan, used_at)
+    def _recall(self, ids: Keys, times: Ints) -> None:
+        """Brings those that are on disk back into the table."""
+        absent = self._seen.find(ids) < 0 if len(self.archive) else slice(0)
+        if len(entries := self.archive.find(ids[absent], times[absent])):
+            rows = self._seen.touch(entries["id"])
+            for name in COLUMNS:
+                self._column(name)[rows] = _from_archive(entries, name)
 
-    def window_s(self) -> float:
-        """How far back repeats are caught: less than the setting once the table is full."""
-        seen = self._seen
-        if seen.end < seen.limit:
-            return seen.idle_s
-        sample = slice(0, seen.end, 1 + seen.end // 1000)
-        return float(seen.now - seen.columns["used_at"][sample][seen.keys[sample] > 0].min(initial=seen.now))
+
+def _from_archive(entries: np.ndarray, name: str) -> np.ndarray:
+    return entries[name].astype(np.int64) * 1000 if name in IN_SECONDS else entries[name]
 
 
 @compiled
-def _judge(
-    rows: Ints, halves: Ints, contents: Ints, times: Ints, seen_halves: Ints, seen_contents: Ints, seen_times: Ints
-) -> Ints:
+def _judge(rows: Ints, halves: Ints, contents: Ints, seen_halves: Ints, seen_contents: Ints) -> Ints:
     verdicts = np.empty(len(rows), np.int64)
     for at, row in enumerate(rows):
         if not seen_halves[row]:
-            verdicts[at], seen_contents[row], seen_times[row] = NEW, contents[at], times[at]
+            verdicts[at], seen_contents[row] = NEW, contents[at]
         elif seen_contents[row] != contents[at]:
             verdicts[at] = REUSED
             continue

@@ -1,10 +1,11 @@
-"""Erases users, and keeps out their events from before the erasure."""
+"""Erases users, and keeps out what they sent before."""
 
 from collections import Counter
 
 import numpy as np
 import polars as pl
 
+from unskew.agents.correct.join.timing import Timing
 from unskew.columns.arrays import Flags
 from unskew.columns.storage.saved_state import SavedState
 from unskew.schemas.settings import Settings
@@ -12,16 +13,23 @@ from unskew.schemas.settings.memory import DAY_S
 
 
 class ErasureFilter:
+    """An erasure covers the events that are dated up to it, and those that reached Kafka before it did."""
+
     def __init__(self, saved: SavedState, settings: Settings, counts: Counter[str]) -> None:
-        self._saved, self._counts = saved, counts
+        self._saved, self._counts, self._ahead_ms = saved, counts, settings.max_ahead_s * 1000
         # No limit on rows: a forgotten erasure would let the user back in.
         self._erased = saved.state.table("erasures", 1 << 31, settings.memory.erasure_days * DAY_S)
 
     def erase(self, erasures: pl.DataFrame) -> pl.DataFrame:
         """Returns those that are new. One that comes again must not erase the user that later events have started."""
-        if (new := erasures.filter(~self._covered(erasures))).height:
-            rows = self._erased.touch(new["user"].to_numpy())
-            np.maximum.at(self._erased.column("until", np.int64), rows, new["timestamp"].to_numpy())
+        erasures = erasures.unique(["user", "timestamp"], keep="first", maintain_order=True)
+        rows, (times, sent, _) = self._erased.touch(erasures["user"].to_numpy()), Timing.of(erasures)
+        until, sent_until = self._erased.column("until", np.int64), self._erased.column("sent", np.int64)
+        is_new = times > until[rows]
+        first_sent = is_new | ((times == until[rows]) & (sent_until[rows] == 0))  # it may have come from a file before
+        np.maximum.at(until, rows, times)
+        np.maximum.at(sent_until, rows[first_sent], np.nan_to_num(sent[first_sent]).astype(np.int64))
+        if (new := erasures.filter(is_new)).height:
             self._saved.erase(new["user"].to_numpy())
         return new
 
@@ -33,6 +41,8 @@ class ErasureFilter:
         return events.filter(~erased)
 
     def _covered(self, events: pl.DataFrame) -> Flags:
-        rows = self._erased.find(events["user"].to_numpy())
-        until = self._erased.column("until", np.int64)[rows]
-        return np.asarray((rows >= 0) & (events["timestamp"].to_numpy() <= until))
+        """An event from a file counts as sent at the earliest time that its clock allows."""
+        rows, (times, sent, _) = self._erased.find(events["user"].to_numpy()), Timing.of(events)
+        until, sent_until = (self._erased.column(name, np.int64)[rows] for name in ("until", "sent"))
+        sent = np.where(np.isnan(sent), np.maximum(times - self._ahead_ms, 0), sent)
+        return np.asarray((rows >= 0) & ((times <= until) | (sent < sent_until)))

@@ -15,8 +15,10 @@ RATED, TOTAL, LATEST, LATEST_AT = range(4)
 class UserHistory:
     def __init__(self, state: State, settings: Settings) -> None:
         memory = settings.memory
-        self._raters = state.table("raters", memory.users // settings.partitions + 1, memory.idle_s, user="key")
-        self._playlists = state.table("playlists", memory.pairs // settings.partitions + 1, memory.idle_s, user="user")
+        self._raters = state.table(
+            "raters", settings.limits.users // settings.partitions + 1, memory.idle_s, by_user=True
+        )
+        self._playlists = state.table("playlists", settings.limits.pairs // settings.partitions + 1, memory.idle_s)
 
     def note_edits(self, edits: pl.DataFrame) -> None:
         rows = self._playlists.touch(self._playlist_keys(edits))

@@ -6,16 +6,25 @@ import polars as pl
 
 from unskew.columns.arrays import Ints, Keys
 from unskew.columns.binary_array import BinaryArray, lines_of, translation
+from unskew.columns.blocks import Frames
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import SEPARATOR, keys_of, pair_keys, scramble
 from unskew.columns.loops import compiled
 from unskew.columns.records import Records, objects_of
 from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
+from unskew.estimators.estimator import Parameters
+from unskew.estimators.failures import Failures
+from unskew.estimators.registry import apply_corrections
 
 # What each byte of `item_ids` becomes inside a JSON array of strings.
 IN_ARRAY = [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
 IN_ARRAY += [bytes([byte]) for byte in range(128, 256)]
 _as_json_strings = translation(IN_ARRAY)
+
+
+def corrected_labels(frames: Frames, parameters: dict[str, Parameters], failures: Failures) -> list[Records]:
+    apply_corrections(batch := TrainingBatch.of(frames), parameters, failures)
+    return labels_of(batch)
 
 
 def labels_of(batch: TrainingBatch) -> list[Records]:

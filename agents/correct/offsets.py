@@ -5,11 +5,12 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from unskew.agents.route.progress import IN_ORDER, ORDER
 from unskew.columns.blocks import Block
 from unskew.columns.notes import Note, Notes
 
 SEQUENCE = "sequence"  # the column in which a backfill numbers its rows
-TRANSPORT = ("source", "offset", "key", SEQUENCE)  # the columns that say where a row came from
+TRANSPORT = ("source", "offset", "key", "id", "sent", "arrived", ORDER)  # the columns that only `correct` needs
 NEXT_OFFSETS = Note[dict[str, int]]("offsets", {})  # by kind and source
 CUTOVER = Note[dict[str, int]]("cutover", {})  # by kind, the time before which its events came from files
 
@@ -23,13 +24,16 @@ class OffsetFilter:
 
     def unread(self, block: Block) -> pl.DataFrame:
         if SEQUENCE in block.frame.columns:
-            return self._from_backfill(block.frame)
+            events = self._from_backfill(block.frame)
+            return (
+                events.with_columns(pl.lit(IN_ORDER, pl.Int8).alias(ORDER)) if block.kind == "impressions" else events
+            )
         return self._after_cutover(block.kind, self._from_topics(block))
 
     def _from_backfill(self, events: pl.DataFrame) -> pl.DataFrame:
         wanted = self._offsets.get("backfill", 0)
         self._offsets["backfill"] = max(wanted, events[SEQUENCE][-1] + 1)
-        return events.filter(events[SEQUENCE] >= wanted)
+        return events.filter(events[SEQUENCE] >= wanted).drop(SEQUENCE)
 
     def _from_topics(self, block: Block) -> pl.DataFrame:
         """A recreated topic has a new id, and so starts afresh."""

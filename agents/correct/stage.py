@@ -2,44 +2,45 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.batch_sizes import LARGEST_BATCH, LearnedCounts, batch_size
+from unskew.agents.batch_sizes import LearnedCounts, batch_size
 from unskew.agents.correct.dead_letters import DeadLetters
 from unskew.agents.correct.deduplication import Arrival, Deduplicator
 from unskew.agents.correct.erasures import ErasureFilter
 from unskew.agents.correct.history import UserHistory
 from unskew.agents.correct.join.store import JoinStore
-from unskew.agents.correct.labels import labels_of
+from unskew.agents.correct.join.timing import Timing, too_late
+from unskew.agents.correct.labels import corrected_labels
 from unskew.agents.correct.offsets import TRANSPORT, OffsetFilter
-from unskew.agents.correct.watermarks import WatermarkTracker
+from unskew.agents.correct.upgrade import upgrade, upgraded
+from unskew.agents.correct.watermarks import ALWAYS, WatermarkTracker
 from unskew.agents.reports import PartitionReport
+from unskew.agents.route.progress import ORDER, UNCONFIRMED
 from unskew.columns.blocks import Block, Frames
 from unskew.columns.keys import keys_of
 from unskew.columns.notes import Note
 from unskew.columns.records import Records
+from unskew.columns.state import FORGOTTEN
 from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
-from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators import catalogue
 from unskew.estimators.estimator import Parameters
-from unskew.estimators.registry import apply_corrections
+from unskew.estimators.failures import Failures
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import COUNTED_AS, EVENTS, FEEDBACK
+from unskew.schemas.mapping.topics import source_name
 from unskew.schemas.settings import Settings
 
-SETTLED = 50_000  # events of one kind, after which the estimates move slowly
 PARTITIONS = Note("partitions", 0)
 COUNTS = Note[dict[str, int]]("counts", {})
-BEHIND = Note("behind", False)  # as last reported
-
-
-def corrected_labels(frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
-    apply_corrections(batch := TrainingBatch.of(frames), parameters)
-    return labels_of(batch)
+OVERDUE_S = 60  # after which a list is said to be held back
 
 
 class CorrectStage:
@@ -56,16 +57,19 @@ class CorrectStage:
             )
         self.counts = state.notes[COUNTS] = Counter(state.notes[COUNTS])
         self._tracker = WatermarkTracker(state.notes, settings)
+        self.watermarks = self._tracker.watermarks()
         self._offsets = OffsetFilter(state.notes, self.counts)
         self._erasures = ErasureFilter(self._saved, settings, self.counts)
-        self._dead = DeadLetters(self.counts)
-        self._deduplicator = Deduplicator(state, settings, self.counts, self._dead)
+        self._dead, self._failures = DeadLetters(self.counts), Failures()
+        self._deduplicator = Deduplicator(store, state, settings, self.counts, self._dead)
         self._history = UserHistory(state, settings)
-        self._join = JoinStore(store, state, settings)
+        self._join = JoinStore(store, state, settings, self.counts)
         self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in FEEDBACK if kind != "impressions"}
-        self._durations = state.table("durations", settings.memory.items, math.inf)
+        self._durations = state.table("durations", settings.limits.items, math.inf)
+        self._durations.pinned_by = ("listed",)
+        self._outdated = upgrade(store, state, self._join.clicks, self.counts)
         self._for_learn: list[Block] = []
-        self._reported: Counter[str] = Counter(self.counts)
+        self._reported: PartitionReport | None = None
         self.learned: LearnedCounts = {}  # for the task to keep up to date, if `learn` runs apart
 
     @property
@@ -75,93 +79,95 @@ class CorrectStage:
 
     @property
     def is_ahead(self) -> bool:
-        """Whether to wait for `learn`. Else a backlog would get stale estimates."""
-        counts = ((self.counts[name], self._learned_from_here(name)) for name in COUNTED_AS.values())
-        return any(sent - done >= 2 * batch_size(2 * done, self._settings.partitions) for sent, done in counts)
+        """Whether to wait for `learn`, which has yet to take two batches. Else a backlog would get stale estimates."""
+        done = self.learned.get(str(self._partition), {})
+        return any(self.counts[name] - done.get(name, 0) >= 2 * self._batch_size(name) for name in COUNTED_AS.values())
 
     @property
     def has_work(self) -> bool:
-        watermarks = self._tracker.watermarks()
-        waiting = any(len(buffer) and buffer.first <= watermarks.take for buffer in self._waiting.values())
-        return waiting or self._join.due(watermarks)
+        waiting = any(buffer.runs and buffer.first <= self.watermarks.take for buffer in self._waiting.values())
+        return waiting or self._join.lists.due(self.watermarks) is not None
+
+    @property
+    def is_behind(self) -> bool:
+        return self.watermarks.take < ALWAYS or self.has_work
 
     @property
     def holds_unsaved(self) -> bool:
         """Whether waiting rows are in memory, where they must not pile up."""
-        return any(buffer.holds_unsaved for buffer in self._join.buffers.values())
+        return any(buffer.holds_unsaved for buffer in self._join.buffers)
 
     def receive(self, *blocks: Block) -> None:
         """Each worker's `route` sends small blocks, so a tick's feedback takes the costly steps together."""
         feedback: dict[str, list[Arrival]] = defaultdict(list)
-        for block in blocks:
+        for block in map(upgraded, blocks):
             match block.kind:
-                case "progress":
-                    self._tracker.update(**block.metadata)
-                case "end":
-                    self._tracker.end_at(**block.metadata)
+                case "epoch" | "end" | "backfill":
+                    self._tracker.mark(block.kind, block.metadata)
                 case "claims":
                     self._deduplicator.claim(block.frame["id"].to_numpy())
                 case "cutover":
                     self._offsets.cut_over(block.metadata["before"])
-                case kind if (events := self._offsets.unread(block)).height:
-                    if kind in ("impressions", "plays"):
-                        self._tracker.moved()
+                case kind if block.frame.height and (events := self._offsets.unread(block)).height:
+                    self._tracker.begin_epoch(_names(block.metadata["sources"]))
                     if kind in FEEDBACK:
                         feedback[kind].append(self._deduplicator.arrival(events, block.metadata))
                     else:
                         self._apply_at_once(kind, events)
         for kind in FEEDBACK:
             if kind in feedback:
-                self._accept(kind, self._deduplicator.first_times(kind, feedback[kind], self._erasures.without_erased))
+                self._accept(kind, *self._deduplicator.first_times(kind, feedback[kind], self._erasures.without_erased))
+        self.watermarks = self._tracker.watermarks()
+        self._deduplicator.make_room(self.watermarks.plays_read)
 
-    def take(self, room: float = 1) -> Frames:
-        """The next batch of events in time order, and of the lists that close. Less `room` makes it smaller."""
-        settings, watermarks, frames = self._settings, self._tracker.watermarks(), {}
-        most = {kind: self._batch_size(name) for kind, name in COUNTED_AS.items()}
+    def take(self) -> Frames:
+        """The next batch of events in time order, and of the lists that close."""
+        watermarks, wanted, frames = self.watermarks, self._erasures.without_erased, {}
         until = watermarks.take
-        lists = self._join.close(watermarks, most["impressions"], room, self.counts, self._erasures.without_erased)
-        if lists is not None:
+        if (lists := self._join.close(watermarks, self._batch_size("lists"), wanted)) is not None:
             frames["impressions"] = lists
-            if self._join.due(watermarks):  # the other kinds keep in step with the lists
-                until = min(until, lists["timestamp"][-1] + (settings.join_window_s + settings.grace_s) * 1000)
-        self._join.forget(watermarks)
+            if self._join.lists.due(watermarks):  # the other kinds keep in step with the lists
+                until = min(until, lists["timestamp"][-1] + self._settings.wait_ms)
         for kind in (kind for kind in EVENTS if kind in self._waiting):
             waiting = self._waiting[kind]
-            if (events := waiting.pop(until, waiting.fit(most[kind], room))) is not None:
-                frames[kind] = self._erasures.without_erased(events)
+            most = waiting.fit(self._batch_size(COUNTED_AS[kind]), self._settings.limits.batch_bytes)
+            if (events := waiting.pop(until, most)) is not None:
+                frames[kind] = wanted(events)
             until = min(until, waiting.first - 1)
-        frames = {kind: self._complete(kind, frame.drop("id")) for kind, frame in frames.items() if frame.height}
+        frames = {
+            kind: self._complete(kind, frame).drop(TRANSPORT, strict=False)
+            for kind, frame in frames.items()
+            if frame.height
+        }
         self._for_learn += [Block(kind, frame) for kind, frame in frames.items()]
         return frames
 
     def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
         """The labels of what was taken, and the dead letters since the last call."""
-        return corrected_labels(frames, parameters) + self._dead.take()
+        return corrected_labels(frames, parameters, self._failures) + self._dead.take()
 
-    def hand_over(self, unread: bool = False) -> list[Block]:
-        """What `learn` has yet to hear of, ending with a report. `unread` is whether blocks wait to be received."""
+    def hand_over(self) -> list[Block]:
+        """What `learn` has yet to hear of, ending with a report."""
         blocks, self._for_learn = self._for_learn, []
-        notes = self.state.notes
-        behind = unread or self._tracker.is_behind or self._join.is_catching_up or self.has_work
-        if blocks or self.counts != self._reported or (notes[BEHIND] and not behind):
-            self._reported, notes[BEHIND] = Counter(self.counts), behind
-            blocks.append(Block("report", metadata=self._report(behind)))
+        if (report := self._report()) != self._reported or blocks:
+            self._reported = report
+            blocks.append(Block("report", metadata=msgspec.to_builtins(report)))
         return blocks
 
     def save(self) -> Changes:
-        changes: Changes = {}
-        for buffer in (*self._waiting.values(), *self._join.buffers.values()):
+        changes, self._outdated = self._outdated, {}
+        for buffer in (*self._waiting.values(), *self._join.buffers):
             changes |= buffer.save()
-        return changes | self._saved.save()
-
-    def _learned_from_here(self, name: str) -> int:
-        return self.learned.get(str(self._partition), {}).get(name, 0)
+        return changes | self._deduplicator.archive.save() | self._saved.save()
 
     def _batch_size(self, name: str) -> int:
-        """Once the estimates have settled, it may be as large as all that they have from this partition."""
-        settled = sum(counts.get(name, 0) for counts in self.learned.values()) > SETTLED
-        usual = batch_size(self.counts[name], self._settings.partitions)
-        return max(usual, settled * min(self._learned_from_here(name), LARGEST_BATCH))
+        """It follows what has been learnt. A replay learns each batch before it takes the next."""
+        learned = self.learned or {str(self._partition): self.counts}
+        here, in_all = (
+            learned.get(str(self._partition), {}).get(name, 0),
+            sum(one.get(name, 0) for one in self.learned.values()),
+        )
+        return batch_size(here, in_all, self._settings.partitions)
 
     def _apply_at_once(self, kind: str, events: pl.DataFrame) -> None:
         """Dead letters, erasures and items wait for nothing. Every partition gets each item, so one passes it on."""
@@ -175,61 +181,79 @@ class CorrectStage:
             if self._partition == 0:
                 self._for_learn.append(Block(kind, events.drop(TRANSPORT, strict=False)))
 
-    def _accept(self, kind: str, events: pl.DataFrame) -> None:
+    def _accept(self, kind: str, events: pl.DataFrame, sources: list[dict[str, Any]]) -> None:
         if not events.height:
             return
         if kind == "impressions":
-            self._join.add_lists(events.drop("counts"))
+            order = pl.coalesce(pl.col(f"^{ORDER}$"), UNCONFIRMED).cast(pl.Int8).alias(ORDER)
+            self._join.add_lists(events.drop("counts", "source").with_columns(order))
         elif kind == "plays":
-            plays = self._described(events.drop("arrived"))
-            self._join.add_plays(plays, events["arrived"].to_numpy().max() / 1000)
-            self._waiting[kind].push(plays)
+            strength = events["action"].replace_strict(
+                self._settings.action_weights, default=0, return_dtype=pl.Float32
+            )
+            plays = events.with_columns(strength=strength, late=self._are_late(events, on_arrival=True))
+            self._join.add_plays(plays, _names(sources))
+            self._waiting[kind].push(plays.drop("source", "arrived"))
         else:
-            self._waiting[kind].push(events.drop("counts", "arrived"))
+            self._waiting[kind].push(events.drop("counts", "source", "arrived"))
 
-    def _described(self, plays: pl.DataFrame) -> pl.DataFrame:
-        weights = self._settings.action_weights
-        strength = plays["action"].replace_strict(weights, default=0, return_dtype=pl.Float32)
-        late = np.zeros(plays.height, bool)
-        if "impression_id" in plays.columns:
-            late = self._join.have_closed(*self._deduplicator.lists(plays["impression_id"]))
-        return plays.with_columns(strength=strength, late=late)
+    def _are_late(self, plays: pl.DataFrame, on_arrival: bool) -> pl.Series:
+        """Null for a play whose list has not come."""
+        if "impression_id" not in plays.columns:
+            return pl.repeat(False, plays.height, eager=True)
+        lists, arrivals = self._deduplicator.lists(plays["impression_id"])
+        late = too_late(Timing.of(plays), lists, self._settings)
+        if on_arrival:
+            late |= self._join.lists.have_closed(lists.time, arrivals)
+        return pl.Series(late).set(pl.Series(np.isnan(lists.time)) & plays["impression_id"].is_not_null(), None)
 
     def _complete(self, kind: str, events: pl.DataFrame) -> pl.DataFrame:
         """Adds what only the events before these can tell, and counts them."""
-        if kind == "impressions":
-            self.counts.update(lists=events.height, plays_missing=int(events["plays_missing"].sum()))
-            return events
         self.counts[COUNTED_AS[kind]] += events.height
-        if kind == "plays":
-            return self._completed_plays(events)
-        if kind == "ratings":
-            return self._history.with_previous(events)
-        if kind == "playlists":
+        if kind == "impressions":
+            self.counts["plays_missing"] += int(events["plays_missing"].sum())
+        elif kind == "playlists":
             self._history.note_edits(events)
+        elif kind == "ratings":
+            return self._history.with_previous(events)
+        elif kind == "plays":
+            return self._completed_plays(events)
         return events
 
     def _completed_plays(self, plays: pl.DataFrame) -> pl.DataFrame:
-        late, named = plays["late"].to_numpy(), np.zeros(plays.height, bool)
-        if "impression_id" in plays.columns:
-            shown_at, _ = self._deduplicator.lists(plays["impression_id"])
-            late = late | (plays["timestamp"].to_numpy() - shown_at > self._settings.join_window_s * 1000)
-            named = plays["impression_id"].is_not_null().to_numpy()
-        counted = (plays["counts"] & (plays["strength"] > 0)).to_numpy()
-        kinds = {"late": late, "unmatched": named & ~late, "organic": ~named}
-        self.counts.update({name: int((counted & which).sum()) for name, which in kinds.items()})
+        if plays["late"].has_nulls():
+            late = plays["late"].fill_null(self._are_late(plays, on_arrival=False)).fill_null(False)
+            plays = plays.with_columns(late)
         if len(self._durations):
             logged = plays["duration_ms"].to_numpy() if "duration_ms" in plays.columns else np.zeros(plays.height)
             known = catalogue.durations_of(self._durations, self._durations.find(keys_of(plays["item_id"])), logged)
             plays = plays.with_columns(duration_ms=pl.Series(known).cast(pl.Int64, strict=False))
-        return self._history.with_own_playlist(plays.with_columns(late=late))
+        return self._history.with_own_playlist(plays)
 
-    def _report(self, behind: bool) -> PartitionReport:
-        sizes = self.state.tables | self._join.buffers | {f"waiting_{k}": b for k, b in self._waiting.items()}
-        return {
-            "partition": self._partition,
-            "counts": dict(self.counts),
-            "tables": {name: len(table) for name, table in sizes.items()},
-            "repeat_window_s": self._deduplicator.window_s(),
-            "behind": behind,
+    def _report(self) -> PartitionReport:
+        lists, waiting = self._join.lists, {f"waiting_{kind}": len(buffer) for kind, buffer in self._waiting.items()}
+        due_at = lists.first_arrival + self._settings.wait_ms if 0 < lists.first_arrival < math.inf else None
+        overdue = due_at is not None and due_at < (self.state.now - OVERDUE_S) * 1000
+        is_held = not self.has_work and (overdue or lists.history.runs or any(waiting.values()))
+        on_disk = {
+            "open_lists": len(lists),
+            "clicks": len(self._join.clicks.buffer),
+            "older_events": len(self._deduplicator.archive),
         }
+        return PartitionReport(
+            self._partition,
+            dict(self.counts),
+            {name: len(table) for name, table in self.state.tables.items()} | on_disk | waiting,
+            self.is_behind,
+            self._tracker.is_backfilling,
+            self._tracker.slowest(by_event_time=not overdue) if is_held and not self._tracker.is_backfilling else None,
+            due_at,
+            self._join.outages.silent_sources,
+            dict(self.state.notes[FORGOTTEN]),
+            dict(self._failures),
+        )
+
+
+def _names(sources: Iterable[dict[str, Any]]) -> list[str]:
+    """Files have none."""
+    return [source_name(one["topic"], one["partition"]) if "id" in one else "" for one in sources]

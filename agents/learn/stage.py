@@ -1,15 +1,17 @@
 """The third stage: the one owner of the estimates and the model, and the one writer of scores and biases."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from unskew.agents.batch_sizes import LearnedCounts, batch_size
-from unskew.agents.learn.trainer import GENERATION, LATEST_TIME, Trainer
+from unskew.agents.learn.status import status_of
+from unskew.agents.learn.trainer import GENERATION, Trainer
 from unskew.agents.reports import PartitionReport
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block, stack
@@ -21,14 +23,13 @@ from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
 from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators.catalogue import text_of
+from unskew.estimators.profiles.estimator import DELISTED
 from unskew.schemas.events import COUNTED_AS
 from unskew.schemas.settings import Settings
 
 RECORDS_AT_ONCE = 10_000
 ITEMS_PER_S = 1000  # published again though untouched, and a twentieth of that while little is being learnt
-OUTCOMES = ("joined", "late", "organic", "unmatched", "repeated", "erased", "dead", "plays_missing")
-COUNTS = (*COUNTED_AS.values(), *OUTCOMES)
-REPORTS = Note[dict[str, PartitionReport]]("reports", {})  # the latest from each partition
+REPORTS = Note[dict[str, Any]]("reports", {})  # the latest from each partition
 BIAS_KEYS = Note[list[str]]("bias_keys", [])  # those published, which need a tombstone when they go
 
 
@@ -39,10 +40,10 @@ class LearnStage:
         self._saved = SavedState(store)
         self.state = self._saved.state
         self.state.notes.setdefault(GENERATION, generation)
-        self._reports = self.state.notes[REPORTS]
+        self._reports = msgspec.convert(self.state.notes[REPORTS], dict[str, PartitionReport])
         self.trainer = Trainer(self.state, settings)
         self._tables = {"item": self.trainer.items, "user": self.trainer.users}
-        self.trainer.items.pinned_by = "listed"
+        self.trainer.items.pinned_by = ("listed", DELISTED)
         self._tombstones: list[Records] = []
         for prefix, rows in self._tables.items():
             rows.before_removal.append(partial(self._add_tombstones, prefix))
@@ -54,12 +55,12 @@ class LearnStage:
     @property
     def learned(self) -> LearnedCounts:
         """The counts of events so far, by the partition that sent them."""
-        return {partition: report["counts"] for partition, report in self._reports.items()}
+        return {partition: report.counts for partition, report in self._reports.items()}
 
     @property
-    def expects_more(self) -> bool:
+    def is_behind(self) -> bool:
         """Whether a partition has said that it is working through a backlog."""
-        return any(report["behind"] for report in self._reports.values())
+        return any(report.behind for report in self._reports.values())
 
     @property
     def unpublished(self) -> int:
@@ -74,7 +75,9 @@ class LearnStage:
         gathered: dict[str, list[pl.DataFrame]] = defaultdict(list)
         for block in blocks:
             if block.kind == "report":
-                self._reports[str(block.metadata["partition"])] = cast(PartitionReport, block.metadata)
+                partition = str(block.metadata["partition"])
+                self._reports[partition] = msgspec.convert(block.metadata, PartitionReport)
+                self.state.notes[REPORTS][partition] = block.metadata
                 if any(self._is_a_batch(kind, frames) for kind, frames in gathered.items()):
                     self._learn(gathered)
             elif block.kind == "items":
@@ -128,18 +131,7 @@ class LearnStage:
                 yield Records("scores", keys, objects_of(frame.insert_column(0, keys)))
 
     def status(self) -> dict[str, Any]:
-        """Totals over all partitions."""
-        counts, tables = Counter[str](), Counter({name: len(rows) for name, rows in self.state.tables.items()})
-        for report in self._reports.values():
-            counts.update(report["counts"])
-            tables.update(report["tables"])
-        return {
-            "time": self.state.notes[LATEST_TIME],
-            "counts": {name: counts[name] for name in COUNTS},
-            "dead": {name.removeprefix("dead/"): count for name, count in sorted(counts.items()) if "/" in name},
-            "tables": dict(tables),
-            "repeat_window_s": min((report["repeat_window_s"] for report in self._reports.values()), default=None),
-        }
+        return status_of(self.trainer, self._reports.values())
 
     def save(self) -> Changes:
         return self._saved.save()

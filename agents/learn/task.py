@@ -10,18 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from faust.types import TP
 
 from unskew.agents.learn.stage import LearnStage
+from unskew.agents.learn.status import never_falling
+from unskew.agents.parameters import announcement
 from unskew.agents.stateful_task import StatefulTask
-from unskew.agents.task import TICK_S
 from unskew.columns.records import encode
 from unskew.columns.storage.store import Changes, Store
 from unskew.streams.prefetch import HEARTBEAT_S, Fetch
 from unskew.streams.producer import ProducerBatch
 
 PUBLISH_S = 1.0  # the least time between two records for one key
-RECORDS_PER_S = 5000  # of users, while the service has a backlog
 EVIDENCE_BYTES_PER_S = 2e6  # it is saved whole, and with many long surfaces it is large
-LONGEST_WAIT_S = 15
-LULL_S = 2  # with no batch, after which a backlog is taken to have stalled
+LONGEST_WAIT_S = 15  # which is the wait in a backlog, where scores are outdated as soon as they are published
 MOST_UNPUBLISHED = 300_000  # users; their checkpoint must reach Kafka before its transaction times out
 CHUNK_BYTES = 8 << 20
 STATUS_S = 5
@@ -32,12 +31,13 @@ class LearnTask(StatefulTask[LearnStage]):
     thread = ThreadPoolExecutor(1, name)
 
     def load(self, store: Store) -> LearnStage:
+        self.prefetch.capacity = self.settings.limits.batch_bytes
         return LearnStage(store, self.settings, generation=int(time.time() * 1000))
 
     async def open(self) -> dict[TP, int]:
         offsets = await super().open()
-        self._unsaved, self._evidence_bytes = False, 0
-        self._received_at = self._status_at = 0.0
+        self._unsaved, self._evidence_bytes, self._status_at = False, 0, 0.0
+        self._status = self.context.health.status if self.context.follower.copy.shape else {}
         await self._announce()
         return offsets
 
@@ -45,14 +45,14 @@ class LearnTask(StatefulTask[LearnStage]):
         self.advance(fetches)
         fetch = fetches.get(self.tp, Fetch([]))
         if await self.compute(lambda: self._step(fetch)):
-            self._unsaved, self._received_at = True, time.monotonic()
+            self._unsaved = True
             await self._announce()
-        hurried = self._is_hurried(fetch)
+        hurried = bool(fetch.lag) or self.stage.is_behind
         if self._is_due(hurried):
             await self._publish(hurried)
         if time.monotonic() - self._status_at > STATUS_S:
             await self._announce()
-        return TICK_S if self._unsaved or self.stage.owes_items else HEARTBEAT_S
+        return self.tick_s() if self._unsaved or self.stage.owes_items else HEARTBEAT_S
 
     async def finish(self) -> None:
         if self._unsaved:
@@ -69,16 +69,11 @@ class LearnTask(StatefulTask[LearnStage]):
         self.count(sum(block.frame.height for block in blocks))
         return bool(blocks)
 
-    def _is_hurried(self, fetch: Fetch) -> bool:
-        """Whether a backlog is still coming through. Scores would then be outdated as soon as they were published."""
-        coming = self.stage.expects_more and time.monotonic() - self._received_at < LULL_S
-        return coming or bool(fetch.lag) or self.prefetch.has_backlog
-
     def _is_due(self, hurried: bool) -> bool:
         waited, unpublished = time.monotonic() - self.checkpoint.saved_at, self.stage.unpublished
         if not (self._unsaved or unpublished or self.stage.owes_items):
             return self.checkpoint.is_old
-        wait = max(PUBLISH_S, hurried * unpublished / RECORDS_PER_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
+        wait = LONGEST_WAIT_S if hurried else max(PUBLISH_S, self._evidence_bytes / EVIDENCE_BYTES_PER_S)
         return unpublished > MOST_UNPUBLISHED or waited > min(wait, LONGEST_WAIT_S)
 
     async def _publish(self, hurried: bool) -> None:
@@ -111,9 +106,9 @@ class LearnTask(StatefulTask[LearnStage]):
     async def _announce(self) -> None:
         """Tells every worker the parameters, and how far it may go. These need no transaction: the latest wins."""
         learn, outgoing = self.stage, self.context.outgoing()
-        parameters = {"estimators": learn.trainer.parameters, "learned": learn.learned}
-        status = learn.status() | {"published_at": int(time.time() * 1000)}
-        outgoing.add("parameters", 0, [b"parameters", b"status"], [encode(parameters), encode(status)])
+        parameters = announcement(learn.trainer.parameters, learn.learned, self.settings)
+        self._status = never_falling(learn.status(), self._status) | {"published_at": int(time.time() * 1000)}
+        outgoing.add("parameters", 0, [b"parameters", b"status"], [parameters, encode(self._status)])
         self.context.health.biases, self._status_at = learn.trainer.biases, time.monotonic()
         await outgoing.send()
 

@@ -1,6 +1,8 @@
 """Runs the estimators and the model over training batches, and turns their state into records."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from operator import methodcaller
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,8 @@ from unskew.columns.state import State
 from unskew.columns.training_batch import Events, Lists, TrainingBatch
 from unskew.estimators import catalogue, countries
 from unskew.estimators.duration import Duration
-from unskew.estimators.estimator import Estimator, Parameters
+from unskew.estimators.estimator import Estimate, Estimator, Parameters
+from unskew.estimators.failures import Failures
 from unskew.estimators.position.slots import entries
 from unskew.estimators.registry import ESTIMATORS, apply_corrections, mode_of
 from unskew.estimators.statistics.rating_scale import observe_scale
@@ -26,6 +29,9 @@ from unskew.schemas.scores import VERSION
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
 
+Result = TypeVar("Result")
+
+MODEL = ModelFields.name
 GENERATION = Note("generation", 0)  # names this state apart from any that a rebuild makes
 LATEST_TIME = Note[int | None]("time", None)  # of any event that has been learnt
 MOST_FORECASTS = 20_000  # slots of a batch
@@ -39,8 +45,12 @@ class Trainer:
         upgrade(state, settings)
         self.model = Recommender.stored_in(state, settings)
         self.users, self.items = self.model.users, self.model.items
-        active = [kind(state, settings) for kind in ESTIMATORS if mode_of(kind.name, settings) != "off"]
-        self.estimators: list[Estimator] = [*active, ModelFields(self.model, settings)]
+        self.failures = Failures()
+        wanted = (kind for kind in ESTIMATORS if mode_of(kind.name, settings) != "off")
+        started: Iterable[Estimator | None] = (
+            self.failures.attempt(each.name, each, state, settings) for each in wanted
+        )
+        self.estimators: list[Estimator] = [*filter(None, started), ModelFields(self.model, settings)]
         self.biases: list[Bias] = []
         self.parameters: dict[str, Parameters] = {}
         self.refresh()
@@ -51,8 +61,8 @@ class Trainer:
         self.items.column("named", bool)[rows] = True
         countries.locate_items(self.state, self.items, rows)
         for estimator in self.estimators:
-            estimator.catalogued(rows)
-        self.model.learn_items(rows, entries["timestamp"].fill_null(0).to_numpy())
+            self.failures.attempt(estimator.name, estimator.catalogued, rows)
+        self._run(MODEL, self.model.learn_items, rows, entries["timestamp"].fill_null(0).to_numpy())
 
     def learn(self, batch: TrainingBatch) -> None:
         for events in batch.all_events():
@@ -62,16 +72,16 @@ class Trainer:
             self.state.notes[LATEST_TIME] = max(self.state.notes[LATEST_TIME] or 0, int(events.time.max()))
         trust_in(batch, self.state)
         if batch.lists is not None and (batch.lists.has("shuffled") or batch.lists.has("row_shuffled")):
-            self._forecast(batch.lists)
+            self._run(MODEL, self._forecast, batch.lists)
         if batch.ratings is not None:
             observe_scale(batch.ratings, self.state)
-        self._correct(batch)
+        apply_corrections(batch, self.parameters, self.failures)
         if batch.lists is not None and batch.lists.has("ranker_scores") and Duration.name in self.parameters:
             self._label_plays(batch.lists)
-        self.model.learn(batch)
+        self._run(MODEL, self.model.learn, batch)
         for estimator in self.estimators:
-            estimator.observe(batch)
-        self.model.learn_summaries(batch)
+            self._run(estimator.name, estimator.observe, batch)
+        self._run(MODEL, self.model.learn_summaries, batch)
 
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
@@ -81,24 +91,33 @@ class Trainer:
         """Estimates anew from the evidence so far."""
         self.biases, self.parameters = [], {}
         for estimator in self.estimators:
-            estimate, observes = estimator.estimate(), mode_of(estimator.name, self.settings) == "observe"
+            estimate = self._run(estimator.name, estimator.estimate) or Estimate()
+            observes = mode_of(estimator.name, self.settings) == "observe"
             self.biases += [_explained(bias, observes) for bias in estimate.biases]
             if estimate.parameters is not None and not observes:
                 self.parameters[estimator.name] = estimate.parameters
+        self.biases += self.failures.biases()
         self.model.keep_corrections(self.parameters)
 
     def item_records(self, rows: Ints) -> pl.DataFrame:
-        fields = [field for estimator in reversed(self.estimators) for field in estimator.item_fields(rows)]
+        fields = [field for some in self._fields(methodcaller("item_fields", rows)) for field in some]
         return self._records(catalogue.text_of(self.items, "id", rows).alias("item_id"), fields)
 
     def user_records(self, rows: Ints) -> pl.DataFrame:
-        fields = [field for estimator in reversed(self.estimators) for field in estimator.user_fields(rows)]
+        fields = [field for some in self._fields(methodcaller("user_fields", rows)) for field in some]
         return self._records(catalogue.text_of(self.users, "id", rows).alias("user_id"), fields)
 
     def model_record(self) -> dict[str, Any]:
-        return self._stamp() | {
-            name: value for estimator in reversed(self.estimators) for name, value in estimator.model_fields().items()
-        }
+        fields = self._fields(methodcaller("model_fields"))
+        return self._stamp() | {name: value for some in fields for name, value in some.items()}
+
+    def _run(self, name: str, work: Callable[..., Result], *arguments: object) -> Result | None:
+        return None if name in self.failures else self.failures.attempt(name, work, *arguments)
+
+    def _fields(self, of: Callable[[Estimator], Result]) -> list[Result]:
+        """The model's, without which no record may be published, and then those of each estimator that gives some."""
+        model, *others = reversed(self.estimators)
+        return [of(model), *filter(None, (self.failures.attempt(each.name, of, each) for each in others))]
 
     def _forecast(self, lists: Lists) -> None:
         shuffled = np.flatnonzero((lists.shuffles[1] >= 0) | (lists.numbers("row_shuffled", 0) > 0))
@@ -109,18 +128,8 @@ class Trainer:
     def _label_plays(self, lists: Lists) -> None:
         if (plays := lists.longest_plays()).has("played_ms"):
             plays.duration_ms = catalogue.durations_of(self.items, lists.item_row[lists.clicks], plays.duration_ms)
-            apply_corrections(TrainingBatch(plays=plays), self.parameters)
+            apply_corrections(TrainingBatch(plays=plays), self.parameters, self.failures)
             lists.play_labels = plays.label
-
-    def _correct(self, batch: TrainingBatch) -> None:
-        """Applies the corrections one at a time, to note how far each moves the labels of plays and of ratings."""
-        graded = [events for events in (batch.plays, batch.ratings) if events is not None]
-        for name, parameters in self.parameters.items():
-            before = [events.label.copy() for events in graded]
-            apply_corrections(batch, {name: parameters})
-            for events, label in zip(graded, before, strict=True):
-                if np.any(events.corrections.get(name, False)):
-                    events.shifts[name] = events.label - label
 
     def _records(self, ids: pl.Series, fields: list[pl.Series]) -> pl.DataFrame:
         return pl.DataFrame([ids, *fields]).with_columns(**{k: pl.lit(v) for k, v in self._stamp().items()})

@@ -39,6 +39,7 @@ class InputBatch:
     keys: Binaries | None = None
     table: pl.DataFrame | None = None
     source_of: Ints | int = 0  # each record's place among `sources`
+    sent: Ints | None = None  # when each reached Kafka, in milliseconds
 
     def sources_at(self, rows: Ints | list[int]) -> Ints:
         return np.broadcast_to(self.source_of, len(self.offsets))[rows].astype(np.uint16)
@@ -60,24 +61,13 @@ def read(inputs: InputBatch, settings: Settings, now: float) -> Frames:
     return {kind: _located(frame, inputs) for kind, frame in frames.items() if frame.height}
 
 
-def route(
-    decoded: list[Frames],
-    sources: list[dict[str, Any]],
-    settings: Settings,
-    now: float,
-    lists_seen: float | None = None,
-) -> list[list[Block]]:
-    """The blocks for each partition, given what `read` made of batches that share these `sources`.
-
-    `lists_seen` is when the lists were first known to exist, if that was before they were read. Their wait for plays
-    counts from then. Plays count from now, which only keeps them longer.
-    """
-    arrivals = {"impressions": lists_seen or now}
+def route(decoded: list[Frames], sources: list[dict[str, Any]], settings: Settings, now: float) -> list[list[Block]]:
+    """The blocks for each partition, given what `read` made of batches that share these `sources`."""
     blocks: list[list[Block]] = [[] for _ in range(settings.partitions)]
     for kind in (*EVENTS, "dead"):
         if not (present := [frames[kind] for frames in decoded if kind in frames]):
             continue
-        events, metadata = stack(present), {"sources": sources, "arrived": arrivals.get(kind, now)}
+        events, metadata = stack(present), {"sources": sources, "arrived": now}
         if kind == "items":
             for partition, bound in enumerate(blocks):
                 needed = {"item_id", "duration_ms", "delisted", "source", "offset"}.intersection(events.columns)
@@ -145,6 +135,8 @@ def _located(frame: pl.DataFrame, inputs: InputBatch) -> pl.DataFrame:
     frame = frame.drop("record").with_columns(
         offset=np.asarray(inputs.offsets, np.int64)[rows], source=inputs.sources_at(rows)
     )
+    if inputs.sent is not None and "user" in frame.columns:
+        frame = frame.with_columns(sent=inputs.sent[rows])
     if inputs.keys and (keys := BinaryArray.of(inputs.keys).take(rows)).sizes.max() > 0:
         return frame.with_columns(key=keys.series(MAX_KEY_BYTES))
     return frame

@@ -38,8 +38,25 @@ def service_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
     yield metric("dead_letters_total", "Events refused", status["dead"], "cause")
     yield metric("table_rows", "Rows in each table", status["tables"], "table")
     yield metric("score_age_seconds", "Time since the model last published", {(): now - status["published_at"] / 1000})
+    if "open_lists" in status:  # a worker of format 1 announced none of these
+        yield from waiting_metrics(status, now)
     if status["time"]:
         yield metric("event_time_delay_seconds", "Age of the newest event learnt", {(): now - status["time"] / 1000})
+
+
+def waiting_metrics(status: Mapping[str, Any], now: float) -> Iterator[Metric]:
+    overdue_s = max(now - status["due_at"] / 1000, 0) if status["due_at"] else 0
+    yield metric("open_lists", "Lists that wait for their plays", {(): status["open_lists"]})
+    yield metric("waiting_plays", "Plays that wait for a list to claim them", {(): status["waiting_plays"]})
+    yield metric("lists_overdue_seconds", "How long ago the oldest open list should have closed", {(): overdue_s})
+    yield metric("backfill_running", "1 while a backfill holds everything back", {(): status["backfilling"]})
+    for name, key, meaning in (
+        ("watermark_held", "held_by", "1 for a partition that events or lists wait for"),
+        ("plays_silent", "silent_sources", "1 for a partition whose plays seem lost"),
+    ):
+        yield metric(name, meaning, {tuple(source.split()): 1 for source in status[key]}, "topic", "partition")
+    yield metric("forgotten_rows_total", "Rows dropped because their table was full", status["forgotten"], "table")
+    yield metric("estimator_failed", "1 while it is switched off", dict.fromkeys(status["failures"], 1), "estimator")
 
 
 def bias_metrics(biases: list[Bias]) -> Iterator[Metric]:

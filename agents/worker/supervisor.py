@@ -61,6 +61,7 @@ class Supervisor:
             await asyncio.to_thread(self._context.follower.wait, STUCK_S)
         except UnskewError as error:
             raise ConnectionError(error) from error  # trouble with the cluster, after which a worker starts again
+        self._context.follower.copy.require_fit(self._settings)
         for work in (self._watch_topics(), self._watch_faust()):
             self._spawn(work)
         await self._app.start()
@@ -69,10 +70,6 @@ class Supervisor:
         """Ends the ticks under way, publishes what has been learnt, and leaves the group."""
         await self._close(finish=self._health.ready)
         await self._app.stop()
-
-    @property
-    def room(self) -> float:
-        return self._health.room
 
     def beat(self, restoring: bool) -> None:
         self._health.beat = time.monotonic()
@@ -133,7 +130,6 @@ class Supervisor:
         self._health.ready, self._progress_at = False, time.monotonic()
         await asyncio.gather(*(task.close(finish) for task in tasks))
         self._health.lag.clear()
-        self._health.table_bytes.clear()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def guarded() -> None:

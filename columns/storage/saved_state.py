@@ -68,11 +68,10 @@ class SavedState:
 
         A large table is rewritten at most once in PURGE_DELAY_S, or a stream of erasures would never let it rest.
         """
-        self.state.erase(users)
         purges = self.state.notes[PURGES]
-        for name in self.state.personal:
-            purge = purges.setdefault(name, {"at": self.state.now + PURGE_DELAY_S, "through": 0, "next": 0})
-            purge["next"] = self._journal(self.state.tables[name]).latest
+        for rows in self.state.erase(users):
+            purge = purges.setdefault(rows.name, {"at": self.state.now + PURGE_DELAY_S, "through": 0, "next": 0})
+            purge["next"] = self._journal(rows).latest
 
     def _journal(self, rows: KeyedTable) -> Journal:
         if rows.name not in self._journals:

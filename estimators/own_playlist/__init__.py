@@ -50,8 +50,8 @@ class OwnPlaylist(Estimator):
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         half_life = settings.corrections.own_playlist.half_life_days
-        self._added = SamePair(state, "own_playlist.added", PAIRS, settings.memory, half_life)
-        self._sampled = SamePair(state, "own_playlist.sampled", SAMPLED_PAIRS, settings.memory, half_life)
+        self._added = SamePair(state, "own_playlist.added", PAIRS, settings, half_life)
+        self._sampled = SamePair(state, "own_playlist.sampled", SAMPLED_PAIRS, settings, half_life)
         self._sources = Evidence(state, "own_playlist.sources", (2, 3), half_life, LEAST)
 
     def observe(self, batch: TrainingBatch) -> None:

@@ -9,15 +9,15 @@ from unskew.columns.state import State
 from unskew.columns.training_batch import Events, Plays
 from unskew.estimators.duration import is_full
 from unskew.estimators.statistics.evidence import Evidence, group_of
-from unskew.schemas.settings.memory import Memory
+from unskew.schemas.settings import Settings
 
 LEAST = 20_000
 FEW_PAIRS = 15  # in weight, of which a pair with one play from each source has a half
 
 
 class SamePair:
-    def __init__(self, state: State, name: str, limit: int, memory: Memory, half_life_days: float) -> None:
-        self._pairs = state.table(name, min(limit, memory.pairs // 4 + 1), memory.idle_s, user="user")
+    def __init__(self, state: State, name: str, limit: int, settings: Settings, half_life_days: float) -> None:
+        self._pairs = state.table(name, min(limit, settings.limits.pairs // 4 + 1), settings.memory.idle_s)
         self._evidence = Evidence(state, name, (2,), half_life_days, LEAST)
         self._full = Evidence(state, f"{name}.full", (4,), half_life_days, LEAST)
 

@@ -42,7 +42,7 @@ class Position(Estimator):
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)
         self._options = settings.corrections.position
-        self._harvest = Harvest(state, settings.memory, self.items)
+        self._harvest = Harvest(state, settings, self.items)
         self._surfaces = state.notes[SURFACES]
 
     def observe(self, batch: TrainingBatch) -> None:

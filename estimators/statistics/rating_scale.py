@@ -16,6 +16,7 @@ HORIZON = 1_000_000  # ratings, about as far as the sample reaches back
 FENCE = 12  # times the usual distance from the median
 COMMON = 0.02  # a value with this share of the ratings is on the scale, however far it is from the rest
 FEW = 20
+FINEST = 1e-30  # ratings that differ by less are alike: the model works in 32-bit floats
 USER_PRIOR = 2  # ratings' worth by which a user's level is drawn to everyone's
 
 
@@ -73,6 +74,6 @@ def typical_ratings(state: State, name: str) -> Floats:
 def scale_in(state: State) -> Scale | None:
     """None until ratings are known to vary."""
     values = typical_ratings(state, ARRAY)
-    if len(values) < FEW or values[1] == values[-2]:
+    if len(values) < FEW or values[-2] - values[1] < FINEST:
         return None
     return Scale(float(values[0]), float(values[-1]), float(values.mean()))

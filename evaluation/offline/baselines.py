@@ -19,7 +19,7 @@ SURFACES = 1024  # by hash, so that any number of them fits
 
 class Baselines:
     def __init__(self, settings: Settings) -> None:
-        self._items = KeyedTable("items", settings.memory.items)
+        self._items = KeyedTable("items", settings.limits.items)
         self._half_life_ms, self._time = settings.popularity_half_life_days * DAY_MS, 0
         self._slots = np.zeros((2, SURFACES * (int(CELL_OF.max()) + 1)))  # clicks and showings
         self._grades = {"satisfaction": np.zeros(2), "rating": np.zeros(2)}  # sum and count

@@ -33,7 +33,7 @@ class Evaluator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.ablations, self.rankers = Ablations(settings), Rankers()
-        self.tallies = {protocol: Tally(settings.memory.items) for protocol in PROTOCOLS}
+        self.tallies = {protocol: Tally(settings.limits.items) for protocol in PROTOCOLS}
         self.first_list, self.last_list = np.inf, -np.inf
         self._baselines, self._gain = Baselines(settings), Gain()
         self._activity, self._random = State(), np.random.default_rng(0)

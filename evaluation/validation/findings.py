@@ -59,7 +59,7 @@ def validate(batches: Iterable[InputBatch], settings: Settings, report: Report =
         for block in blocks:
             frames[block.kind] = block.frame
             logged.update([block.kind, *(column.name for column in block.frame if column.count())])
-            if block.kind == "progress":
+            if block.kind == "epoch":
                 joins.shown(frames)
                 frames = {}
             yield block
@@ -134,7 +134,7 @@ def _problems(findings: Validation) -> Iterator[str]:
     if (strays := counts["unmatched"] - delays.unknown) > notable:
         yield f"{strays:,} plays name a list that was another user's, or that lacks their item."
     if counts["plays_missing"]:
-        yield f"{counts['plays_missing']:,} lists fall in stretches with no plays at all, and count as no evidence."
+        yield f"{counts['plays_missing']:,} lists fall in stretches that lost most plays, and count as no evidence."
     for user_id, count in findings.ignored_users.items():
         yield (
             f"The user {user_id!r} is so busy that {count:,} of its events were ignored as a bot's. If many people "

@@ -12,6 +12,7 @@ from unskew.columns.keys import keys_of
 from unskew.schemas.settings import Settings
 
 MOST_SURFACES = 50
+MOST_LISTS = 2_000_000
 OTHERS = "(others)"
 BOUNDS_S = np.append(0, np.geomspace(0.01, 1e8, 1001))  # each 2.3% above the last
 
@@ -38,7 +39,7 @@ class Delays(msgspec.Struct):
 
 class Joins:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lists = settings, KeyedTable("lists", settings.memory.recent_events)
+        self._settings, self._lists = settings, KeyedTable("lists", MOST_LISTS)
         self._numbers = {OTHERS: 0}
         self._tallies: dict[int, Counter[str]] = defaultdict(Counter)
         self._histogram, self._counts = np.zeros(len(BOUNDS_S), np.int64), Counter[str]()

@@ -36,3 +36,7 @@ def _sources(settings: Settings) -> dict[str, str]:
 def joined_topics(settings: Settings) -> list[str]:
     """The input topics that can carry lists or plays."""
     return [name for name, kinds in input_topics(settings).items() if {"impressions", "plays"} & set(kinds)]
+
+
+def source_name(topic: str, partition: int) -> str:
+    return f"{topic} {partition}"

@@ -9,7 +9,7 @@ from unskew.schemas.settings.corrections import Corrections
 from unskew.schemas.settings.effects import Effects
 from unskew.schemas.settings.kafka import Security, TopicName, Topics
 from unskew.schemas.settings.mapping import Source, check_sources
-from unskew.schemas.settings.memory import Memory
+from unskew.schemas.settings.memory import Limits, Memory
 from unskew.schemas.settings.model import Model
 from unskew.schemas.settings.monitor import Monitor
 from unskew.schemas.settings.section import NonNegative, Positive, Section
@@ -30,8 +30,6 @@ class Settings(Section, frozen=True):
 
     join_window_s: Positive = 1800
     grace_s: NonNegative = 60
-    quiet_s: Positive = 3
-    patience_s: Positive = 20
     max_ahead_s: NonNegative = 3600
 
     actions: dict[str, NonNegative] = {}
@@ -66,6 +64,15 @@ class Settings(Section, frozen=True):
     def action_weights(self) -> dict[str, float]:
         """The weight of each kind of feedback. An action that is not listed weighs nothing and is no click."""
         return ACTIONS | self.actions
+
+    @property
+    def wait_ms(self) -> float:
+        """How long a list waits for its plays."""
+        return (self.join_window_s + self.grace_s) * 1000
+
+    @property
+    def limits(self) -> Limits:
+        return self.memory.limits(self.model.factors)
 
     def topic(self, role: str) -> str:
         """The name of a public topic, such as `plays`, or of an internal one, such as `events`."""

@@ -42,6 +42,22 @@ class Overview:
         return sorted(self.status.get("dead", {}).items(), key=lambda cause: -cause[1])
 
     @property
+    def holdups(self) -> list[str]:
+        """What keeps events from being labelled, in words."""
+        held, silent = (
+            ", ".join(source.replace(" ", " partition ") for source in self.status.get(key, ()))
+            for key in ("held_by", "silent_sources")
+        )
+        sentences = {
+            "A backfill is under way, and all events wait for it. If it has stopped, run it again.": self.status.get(
+                "backfilling"
+            ),
+            f"The watermark is held back by {held}.": held,
+            f"Plays have stopped coming from {silent}, so lists count as no evidence.": silent,
+        }
+        return [sentence for sentence, holds in sentences.items() if holds]
+
+    @property
     def delay_s(self) -> float | None:
         """The age of the newest event learnt."""
         return self._age("time")

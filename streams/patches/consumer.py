@@ -52,14 +52,14 @@ class Thread(driver.AIOKafkaConsumerThread):
         self._note_records(sum(map(len, records.values())), len(records))
         return records
 
-    async def poll(self, partitions: frozenset[TP], timeout: float, most: float) -> dict[TP, Fetch]:
+    async def poll(self, partitions: frozenset[TP], timeout: float) -> dict[TP, Fetch]:
         consumer = self._ensure_consumer()
         assignment = consumer._subscription.subscription.assignment
         ready, batches, count = await self._ready(partitions, timeout), dict[TP, list[FetchedBatch]](), 0
         states = {tp: state for tp in partitions if (state := assignment.state_value(tp))}
         starts = {tp: state._position for tp, state in states.items()}
         for tp in ready:
-            if count < most:
+            if count < POLL_RECORDS:
                 batches |= await consumer._fetcher.fetched_records([tp])
                 count += sum(batch.count for batch in batches.get(tp, ()))
         self._note_records(count, len(batches))
@@ -112,7 +112,7 @@ class Consumer(driver.Consumer):
             return records
         wanted = frozenset[TP]().union(*(prefetch.wanted for prefetch in prefetches))
         patience = min(prefetch.patience for prefetch in prefetches)
-        fetches = await self._thread.call_thread(self._thread.poll, wanted, patience, POLL_RECORDS * owner.room)
+        fetches = await self._thread.call_thread(self._thread.poll, wanted, patience)
         owner.beat(restoring=False)
         polls = {min(prefetch.partitions): poll for prefetch in prefetches if (poll := prefetch.offer(fetches))}
         return {tp: [ConsumerRecord(*tp, 0, 0, 0, None, poll, None, 0, 0, ())] for tp, poll in polls.items()}

@@ -22,7 +22,7 @@ from unskew.columns.loops import compiled
 from unskew.schemas.errors import UnskewError
 from unskew.streams.patches.record_batch import FRAME, HEADER, LENGTH_END, TRANSACTIONAL
 
-COMPRESSION, CONTROL = 0x07, 0x20
+COMPRESSION, BROKER_TIME, CONTROL = 0x07, 0x08, 0x20
 EXPANDERS: dict[int, Callable[[Any], Any]] = {
     0: memoryview,
     1: codec.gzip_decode,
@@ -36,6 +36,7 @@ EXPANDED_BYTES = 8 << 20  # of one partition's fetch; the rest is fetched again
 class Fetched(NamedTuple):
     fetch_of: Ints  # which of the fetches each record came in
     offsets: Ints
+    times: Ints  # in milliseconds, as the producer or the broker stamped them
     keys: BinaryArray
     values: BinaryArray
 
@@ -51,7 +52,10 @@ class FetchedBatch:
             )
         if crc32c(data[FRAME.size :]) != checksum:
             raise CorruptRecordException(f"{source} has records that fail their checksum at offset {self.base_offset}")
-        attributes, last, _, _, self.producer_id, _, _, self.count = HEADER.unpack_from(data, FRAME.size)
+        attributes, last, first_time, last_time, self.producer_id, _, _, self.count = HEADER.unpack_from(
+            data, FRAME.size
+        )
+        self.time, self.has_own_times = (last_time, False) if attributes & BROKER_TIME else (first_time, True)
         self.offset, self.next_offset = self.base_offset + last, self.base_offset + last + 1
         self.is_transactional, self.is_control_batch = attributes & TRANSACTIONAL, attributes & CONTROL
         self.records = EXPANDERS[attributes & COMPRESSION](data[FRAME.size + HEADER.size :])
@@ -117,24 +121,26 @@ def records_in(*fetches: tuple[list[FetchedBatch], int]) -> Fetched:
     """Takes each fetch's batches and its first offset: a fetch begins with the whole of the batch that holds that."""
     batches = [(number, start, batch) for number, (its, start) in enumerate(fetches) for batch in its]
     data = np.frombuffer(b"".join([batch.records for _, _, batch in batches]), np.uint8)
-    by_batch = np.array([(number, start, batch.base_offset) for number, start, batch in batches], np.int64)
-    fetch_of, starts, bases = by_batch.reshape(-1, 3).T.repeat([batch.count for _, _, batch in batches], axis=1)
+    heads = [(number, start, batch.base_offset, batch.time, batch.has_own_times) for number, start, batch in batches]
+    counts = [batch.count for _, _, batch in batches]
+    fetch_of, starts, bases, batch_times, has_own_times = np.array(heads, np.int64).reshape(-1, 5).T.repeat(counts, 1)
     fields = _read_records(data, len(bases))
     fields[0] += bases
-    offsets, *places = fields.compress(wanted := fields[0] >= starts, axis=1)
-    return Fetched(fetch_of[wanted], offsets, BinaryArray(data, *places[:2]), BinaryArray(data, *places[2:]))
+    fields[1] = batch_times + fields[1] * has_own_times
+    offsets, times, *places = fields.compress(wanted := fields[0] >= starts, axis=1)
+    return Fetched(fetch_of[wanted], offsets, times, BinaryArray(data, *places[:2]), BinaryArray(data, *places[2:]))
 
 
 @compiled
 def _read_records(data: np.ndarray, count: int) -> Ints:
-    """For each record its offset in its batch, and the start and the size of its key and of its value."""
-    fields, end = np.empty((5, count), np.int64), 0
+    """For each record its offset and time in its batch, and the start and the size of its key and of its value."""
+    fields, end = np.empty((6, count), np.int64), 0
     for row in range(count):
         size, at = _number(data, end)
         end = at + size
-        _, at = _number(data, at + 1)  # past the attributes and the time
+        fields[1, row], at = _number(data, at + 1)  # past the attributes
         fields[0, row], at = _number(data, at)
-        for part in (1, 3):
+        for part in (2, 4):
             size, at = _number(data, at)
             fields[part, row], fields[part + 1, row] = at, size
             at += max(size, 0)

@@ -11,9 +11,6 @@ from unskew.streams.prefetch import PrefetchBuffer
 class Owner(Protocol):
     prefetches: list[PrefetchBuffer]
 
-    @property
-    def room(self) -> float: ...
-
     def beat(self, restoring: bool) -> None: ...
 
     async def take_over(self) -> None: ...

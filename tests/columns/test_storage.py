@@ -19,7 +19,7 @@ from unskew.schemas.errors import UnskewError
 
 def opened(store):
     storage = SavedState(store)
-    return storage, storage.state.table("a/b", 10**6, 10**6, user="key")
+    return storage, storage.state.table("a/b", 10**6, 10**6, by_user=True)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -109,10 +109,10 @@ def test_a_buffer_gives_each_row_once_and_in_order(seed, monkeypatch):
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(UnskewError, match="format 2"):
-        SavedState(MemoryStore({b"format": b"2"}))
-    with pytest.raises(UnskewError, match="format 2"):
-        Block.unpack(zlib.compress(b'[2,"plays",{}]'))
+    with pytest.raises(UnskewError, match="format 9"):
+        SavedState(MemoryStore({b"format": b"9"}))
+    with pytest.raises(UnskewError, match="format 9"):
+        Block.unpack(zlib.compress(b'[9,"plays",{}]'))
 
 
 @pytest.mark.parametrize("change", [{"partitions": 2}, {"model": {"factors": 3}}])

@@ -45,7 +45,8 @@ def test_history_and_topics_overlap_and_an_interrupted_backfill_is_run_again(bro
             backfill(folder, service.settings, cutover, interrupt)
         service.ready()
         service.until(lambda: service.counts.get("repeated"))
-        assert service.counts["lists"] < 2000, "live events must wait for the rest of the history"
+        assert service.counts["lists"] == 0, "all events must wait for the rest of the history"
+        assert "A backfill is under way" in service.command("status")
         backfill(folder, service.settings, cutover)
         backfill(folder, service.settings, cutover)
         service.close_lists()
@@ -53,6 +54,19 @@ def test_history_and_topics_overlap_and_an_interrupted_backfill_is_run_again(bro
         assert service.counts["dead"] == 1
         with pytest.raises(UnskewError, match="other files"):
             backfill(filed(history[:10], tmp_path / "other"), service.settings)
+
+
+def test_history_is_labelled_with_no_producer_but_for_a_user_who_has_been_erased_since(broker, tmp_path):
+    sent = traffic(2000, users=50, delay_ms=2000)
+    with Service(broker.address, tmp_path, partitions=2, join_window_s=4, grace_s=1) as service:
+        backfill(filed(sent.events, tmp_path / "history"), service.settings)
+        service.send([("erasures", {"timestamp": START + 1_000_000, "user_id": "u1"})])
+        service.start()
+        others = {one["impression_id"] for one in sent.of("impressions") if one["user_id"] != "u1"}
+        service.until(lambda: service.counts.get("lists", 0) >= len(others) and "user:u2" in service.latest("scores"))
+        assert service.clicks == {name: sent.clicks[name] for name in others}
+        assert "u1" not in {label["user_id"] for label in service.values("labels")}
+        assert "user:u1" not in service.latest("scores")
 
 
 def test_a_mapping_serves_a_live_topic_and_a_service_that_has_begun_refuses_history(broker, tmp_path):

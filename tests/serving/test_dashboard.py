@@ -148,8 +148,9 @@ def test_throughput_is_taken_between_announcements_and_never_across_a_rebuild():
     assert at(3000, 5).rate_since(at(1000, 100)) is None
 
 
-@pytest.mark.parametrize("open_lists", [0, 1])
-def test_a_play_whose_list_may_still_be_open_is_not_called_a_stray(open_lists):
-    console = Console(record=True, width=200)
-    console.print(counts_table({"counts": {"unmatched": 1}, "dead": {}, "tables": {"open_lists": open_lists}}))
-    assert ("wait for their list" in console.export_text()) == bool(open_lists)
+def test_what_waits_and_what_was_forgotten_is_said():
+    console, status = Console(record=True, width=200), {"counts": {}, "dead": {}, "open_lists": 200, "waiting_plays": 3}
+    console.print(counts_table(status | {"forgotten": {"items": 26_650}, "failures": {"halo": "ValueError()"}}))
+    printed = console.export_text()
+    assert "200 lists, for their window, 3 plays" in printed
+    assert "26,650 rows of items" in printed and "memory.mib" in printed and "halo, after ValueError()" in printed

@@ -55,7 +55,7 @@ class Service:
 
     def __init__(self, address, folder, **settings):
         self.address, self.folder, self.workers, self._readers = address, folder, [], {}
-        quick = {"name": f"t{uuid.uuid4().hex[:8]}", "brokers": address, "data_dir": folder / "state", "quiet_s": 1}
+        quick = {"name": f"t{uuid.uuid4().hex[:8]}", "brokers": address, "data_dir": folder / "state"}
         self.variables = variables(quick | settings)
         self.environment = os.environ | self.variables
         self.settings = load_settings(environment=self.environment)
@@ -84,20 +84,21 @@ class Service:
 
     @cached_property
     def admin(self):
-        return KafkaAdminClient(bootstrap_servers=self.address)
+        return KafkaAdminClient(bootstrap_servers=self.settings.broker_list)
 
     def producer(self, **options):
         ensure_topics(self.settings)
-        return KafkaProducer(bootstrap_servers=self.address, linger_ms=20, batch_size=200_000, **options)
+        return KafkaProducer(bootstrap_servers=self.settings.broker_list, linger_ms=20, batch_size=200_000, **options)
 
     def send(self, events, producer=None, keyed=True):
-        """Takes (kind, event) pairs. An event may be bytes."""
+        """Takes (kind, event) pairs, each perhaps followed by a partition. An event may be bytes."""
         sender = producer or self.producer()
         sent = []
-        for kind, event in events:
+        for kind, event, *partition in events:
             plain = isinstance(event, bytes)
             key = None if plain or not keyed else str(event.get("user_id", event.get("item_id"))).encode()
-            sent.append(sender.send(self.settings.topic(kind), event if plain else orjson.dumps(event), key))
+            value, where = event if plain else orjson.dumps(event), next(iter(partition), None)
+            sent.append(sender.send(self.settings.topic(kind), value, key, partition=where))
         sender.flush()
         assert all(future.succeeded() for future in sent)
         if producer is None:
@@ -108,7 +109,7 @@ class Service:
 
         async def send():
             async with AIOKafkaProducer(
-                bootstrap_servers=self.address, compression_type=codec, linger_ms=20
+                bootstrap_servers=self.settings.broker_list, compression_type=codec, linger_ms=20
             ) as producer:
                 await asyncio.gather(
                     *[await producer.send(self.settings.topic(kind), orjson.dumps(event)) for kind, event in events]
@@ -124,7 +125,7 @@ class Service:
         """Every committed (key, value) of a topic so far."""
         if role not in self._readers:
             consumer = KafkaConsumer(
-                bootstrap_servers=self.address,
+                bootstrap_servers=self.settings.broker_list,
                 isolation_level="read_committed",
                 auto_offset_reset="earliest",
                 fetch_max_wait_ms=20,
@@ -147,13 +148,27 @@ class Service:
         return {key.decode(): value for key, value in self.records(role)}
 
     @property
+    def status(self):
+        return self.latest("parameters").get("status", {})
+
+    @property
     def counts(self):
-        return self.latest("parameters").get("status", {}).get("counts", {})
+        return self.status.get("counts", {})
+
+    @property
+    def clicks(self):
+        return {
+            label["impression_id"]: label["raw"] for label in self.values("labels") if label["kind"] == "impression"
+        }
 
     @property
     def interactions(self):
         items = (record for key, record in self.latest("scores").items() if key.startswith("item:") and record)
         return {item["item_id"]: item["interactions"] for item in items if item["interactions"]}
+
+    def command(self, *arguments):
+        command = [sys.executable, "-c", "from unskew.cli.main import main; main()", *map(str, arguments)]
+        return subprocess.run(command, env=self.environment, capture_output=True, text=True, check=True).stdout
 
     def labelling(self):
         """Waits until some more lists have been labelled and learnt."""

@@ -6,9 +6,12 @@ from itertools import chain
 import msgspec
 import numpy as np
 import orjson
+import polars as pl
 
 from unskew.agents.correct.stage import CorrectStage
+from unskew.agents.epochs import Progress, marker
 from unskew.agents.learn.stage import LearnStage
+from unskew.agents.route.progress import IN_ORDER, ORDER
 from unskew.agents.route.stage import InputBatch, read, route
 from unskew.columns.blocks import Block, pack
 from unskew.columns.storage.store import MemoryStore
@@ -22,12 +25,19 @@ def carried(blocks):
     return list(map(Block.unpack, pack(blocks)))
 
 
+def read_to(time=None, read_through=0):
+    """The blocks which say that orderly history has been read up to a time, or to its end."""
+    progress = Progress(0, behind_since=None) if time is None else Progress(start=1, time=time, in_order=True)
+    progress.read_through = read_through
+    end = Block("end", metadata={"positions": {"all": 0}, "through": None})
+    return end, marker({"all": list(EVENTS)}, {"all": progress})
+
+
 class Stages:
     def __init__(self, tables=None, **settings):
         self.settings = msgspec.convert({"partitions": 3} | settings, Settings)
         self.tables = tables or [MemoryStore() for _ in range(self.settings.partitions + 1)]
         self.now, self.offsets, self.out = NOW, Counter(), defaultdict(list)
-        self._progress = {}
         self.restart()
 
     def restart(self):
@@ -53,15 +63,18 @@ class Stages:
         frames = read(
             InputBatch(kind, [source], np.arange(start, start + len(events)), payloads, keys), self.settings, self.now
         )
+        if "impressions" in frames:
+            frames["impressions"] = frames["impressions"].with_columns(pl.lit(IN_ORDER, pl.Int8).alias(ORDER))
         return route([frames], [source], self.settings, self.now)
 
-    def reach(self, time=None):
+    def reach(self, time=None, read_through=0):
         """Runs until there is nothing to do, with the sources read up to `time`, or to their end."""
-        at_end = {"position": 0, "backlog": False, "checked": self.now}
-        progress = at_end if time is None else {"times": [time] * 9, "checked": self.now}
         for stage in self.correct:
-            stage.receive(Block("end", metadata={"positions": {"all": 0}}))
-            stage.receive(Block("progress", metadata={"kinds": {"all": list(EVENTS)}, "progress": {"all": progress}}))
+            stage.receive(*read_to(time, read_through))
+        self.now += 0.002
+        return self.work()
+
+    def work(self):
         while True:
             self._tick()
             if not any(stage.has_work for stage in self.correct):

@@ -1,4 +1,4 @@
-"""Finds the plays of lists that are closing. The result depends on event times alone, never on arrival order."""
+"""Finds the plays of lists that are closing."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from unskew.agents.correct.join.clicks import MEASURES
+from unskew.agents.correct.join.timing import Timing, in_time
 from unskew.columns.arrays import Ints, Keys
 from unskew.columns.blocks import stack
 from unskew.columns.keyed_table import KeyedTable
@@ -16,96 +18,95 @@ from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.training_batch import Lists
 from unskew.schemas.settings import Settings
 
-PLAY = ("timestamp", "target", "item")
-MEASURES = ("played_ms", "duration_ms")
-# Stacked under the plays that are found, since a run of marks alone lacks some of these columns.
 NO_CLICKS = pl.DataFrame(
-    schema={"timestamp": pl.Int64, "counts": pl.Boolean}
+    schema=dict.fromkeys(("timestamp", "sent", "arrived", "list", "run", "place"), pl.Int64)
     | dict.fromkeys(MEASURES, pl.Float32)
-    | {"named": pl.Boolean, "target": pl.UInt64, "item": pl.UInt64, "list": pl.Int64}
+    | {"counts": pl.Boolean, "named": pl.Boolean, "target": pl.UInt64, "item": pl.UInt64, "source": pl.UInt16}
 )
 
 
 class Joined(NamedTuple):
     lists: pl.DataFrame  # with `clicked`, the places in each list that were played, and MEASURES for each of those
-    named: int  # plays that found the list that they name
-    unnamed: int  # plays that name none, and found one
-    spent: pl.DataFrame  # a mark for each of those, so that a list that arrives late cannot have it too
+    claimed: pl.DataFrame  # the plays that are their clicks, or too `late` to be, each with its `list`
     next_play: float  # the time of the first play after these lists
 
 
-def clicks_of(plays: pl.DataFrame) -> pl.DataFrame:
-    """What the join needs of the plays that may be clicks. `target` is the key of the list, or else of the user."""
-    if "playlist_id" in plays.columns:
-        listed = pl.col("impression_id").is_not_null() if "impression_id" in plays.columns else False
-        plays = plays.filter(pl.col("playlist_id").is_null() | listed)
-    plays = plays.filter(plays["strength"] > 0)
-    users = plays["user"].to_numpy()
-    lists = keys_of(plays["impression_id"]) if "impression_id" in plays.columns else np.zeros_like(users)
-    return plays.select(
-        "timestamp",
-        "counts",
-        *((pl.col(name) if name in plays.columns else pl.lit(None)).cast(pl.Float32).alias(name) for name in MEASURES),
-        named=lists > 0,
-        target=np.where(lists > 0, pair_keys(users, lists), users),
-        item=keys_of(plays["item_id"]),
-    )
-
-
 def join(
-    closing: pl.DataFrame, clicks: EventTimeBuffer, still_open: Iterable[EventTimeBuffer], settings: Settings
+    closing: pl.DataFrame,
+    clicks: EventTimeBuffer,
+    dated_through: float,
+    still_open: Iterable[EventTimeBuffer],
+    settings: Settings,
 ) -> Joined:
-    lists, window = Lists(closing), settings.join_window_s * 1000
-    start, end = lists.time[0], lists.time[-1]
+    """Takes lists in time order, and reads the waiting plays up to a date, since any of them may have a wrong clock."""
+    lists, timing = Lists(closing), Timing.of(closing)
     targets = KeyedTable("targets", room=2 * len(lists))
     rows = targets.touch(np.concatenate([pair_keys(lists.user, keys_of(closing["impression_id"])), lists.user]))
     list_at = np.full(targets.end, -1)
     list_at[rows[: len(lists)]] = np.arange(len(lists))
 
-    found, next_play = [], end + window
-    for run in clicks.scan(start - window, end + window):
-        times, rows = run["timestamp"].to_numpy(), targets.find(run["target"].to_numpy())
-        next_play = min(next_play, times[np.searchsorted(times, end, "right") :][:1].min(initial=next_play))
-        if len(ours := np.flatnonzero(rows >= 0)):
-            found.append(run[ours].with_columns(list=list_at[rows[ours]]))
+    is_live = timing.is_live(settings).any()
+    end = np.nanmax(timing.sent) if is_live else timing.time[-1]
+    found, next_play = [], end + settings.join_window_s * 1000
+    for number, run in enumerate(clicks.runs):
+        if run.first <= dated_through:
+            waiting = run.rest()
+            times, rows = Timing.of(waiting)[int(is_live)], targets.find(waiting["target"].to_numpy())
+            next_play = times.min(where=times > end, initial=next_play)
+            if len(ours := np.flatnonzero(rows >= 0)):
+                found.append(
+                    waiting[ours].with_columns(list=list_at[rows[ours]], run=np.full(len(ours), number), place=ours)
+                )
     plays = stack([*found, NO_CLICKS])
     if not plays["named"].all():
-        plays = stack([plays.filter("named"), _latest_lists(plays.filter(~pl.col("named")), lists, still_open, window)])
+        plays = stack(
+            [plays.filter("named"), _latest_lists(plays.filter(~pl.col("named")), lists, still_open, settings)]
+        )
 
-    list_of = plays["list"].to_numpy(writable=True)
+    list_of, played = plays["list"].to_numpy(writable=True), Timing.of(plays)
     place = _places(list_of, plays["item"].to_numpy(writable=True), lists.starts, lists.item)
-    matched = (place >= 0) & (np.abs(plays["timestamp"].to_numpy() - lists.time[list_of]) <= window)
-    plays = plays.with_columns(clicked=place).filter(matched)
-    named, spent = plays.filter("counts")["named"], plays.filter(~plays["named"]).select(*PLAY, "named", spent=True)
-    return Joined(_with_clicks(lists, plays, settings), int(named.sum()), int((~named).sum()), spent, float(next_play))
+    timely = in_time(played, timing.at(list_of), settings) | ~plays["named"].to_numpy()
+    late = ~timely & (played.time > lists.time[list_of])
+    claimed = plays.with_columns(clicked=place, late=late).filter(late | (timely & (place >= 0)))
+    return Joined(_with_clicks(lists, claimed.filter(~claimed["late"]), settings), claimed, float(next_play))
 
 
 def _latest_lists(
-    plays: pl.DataFrame, closing: Lists, still_open: Iterable[EventTimeBuffer], window: float
+    plays: pl.DataFrame, closing: Lists, still_open: Iterable[EventTimeBuffer], settings: Settings
 ) -> pl.DataFrame:
-    """The plays that name no list, and for which the user's latest list with the item is one of those closing."""
+    """The plays that name no list, and for which the user's latest list with the item is one of those closing.
+
+    Where timestamps find none, the order of sending does, as long as the list or the play is live.
+    """
 
     def slots(lists: Lists, numbers: Ints) -> pl.DataFrame:
         pairs = pair_keys(lists.user[lists.list_of], lists.item)
         wanted = np.flatnonzero(played.find(pairs) >= 0)
-        of = lists.list_of[wanted]
-        return pl.DataFrame({"pair": pairs[wanted], "timestamp": lists.time[of], "list": numbers[of]})
+        timing = Timing.of(lists.frame).at(of := lists.list_of[wanted])
+        times = {"timestamp": timing.time, "sent": pl.Series(timing.sent).cast(pl.Int64, strict=False)}
+        return pl.DataFrame({"pair": pairs[wanted], "list": numbers[of], "live": timing.is_live(settings), **times})
 
-    if "spent" in plays.columns:
-        plays = plays.join(plays.filter("spent"), on=PLAY, how="anti")
+    def latest(plays: pl.DataFrame, on: str) -> pl.DataFrame:
+        earlier = stack(shown).select("pair", "list", "live", on).drop_nulls().sort(on, maintain_order=True)
+        window = int(settings.join_window_s * 1000)
+        return (
+            plays.drop_nulls(on).sort(on).join_asof(earlier, on=on, by="pair", tolerance=window, check_sortedness=False)
+        )
+
     played, users = KeyedTable("played"), KeyedTable("users")
     plays = plays.drop("list").with_columns(pair=pair_keys(plays["target"].to_numpy(), plays["item"].to_numpy()))
     played.touch(plays["pair"].to_numpy())
     shown = [slots(closing, np.arange(len(closing)))]
-    plays = plays.join(shown[0], on="pair", how="semi").sort("timestamp")
+    plays = plays.join(shown[0], on="pair", how="semi")
     users.touch(plays["target"].to_numpy())
     for buffer in still_open if plays.height else ():
-        for run in buffer.scan(closing.time[0], plays["timestamp"][-1]):
+        for run in buffer.scan(closing.time[0], plays["timestamp"].to_numpy().max()):
             later = Lists(run.filter(users.find(run["user"].to_numpy()) >= 0))
             shown.append(slots(later, np.full(len(later), -1)))
-    in_order = stack(shown).sort("timestamp", maintain_order=True)
-    latest = plays.join_asof(in_order, on="timestamp", by="pair", tolerance=int(window), check_sortedness=False)
-    return latest.filter(pl.col("list") >= 0).drop("pair")
+    dated = latest(plays, "timestamp")
+    sent = latest(dated.filter(pl.col("list").is_null()).drop("list", "live"), "sent")
+    sent = sent.filter(sent["live"] | pl.Series(Timing.of(sent).is_live(settings)))
+    return stack([dated, sent]).filter(pl.col("list") >= 0).drop("pair", "live")
 
 
 def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from unskew.agents.route.progress import ORDER
 from unskew.agents.route.slot_rows import SLOT_ROW, in_full
 from unskew.columns.blocks import stack
 from unskew.columns.keys import SEPARATOR, keys_of, pair_keys
@@ -12,22 +13,31 @@ from unskew.schemas.fields import SHAPES, Shape
 from unskew.schemas.settings import Settings
 
 LIST = ("timestamp", "user", "impression_id")
+FROM_FIRST_ROW = {"timestamp": "time", "arrived": "arrived", ORDER: ORDER}  # and their columns in the table
 WIDTHS = {name: len(SUMMARY_FIELDS) if SHAPES[name] == Shape.SUMMARIES else 1 for name in PER_ITEM}  # numbers an item
 
 
 def timed_by_list(lists: pl.DataFrame, state: State, settings: Settings) -> pl.DataFrame:
-    """Gives each row the time of its list's first row, since each may have been logged as it scrolled into view."""
+    """Gives each row the times of its list's first row, since each may have been logged as it scrolled into view."""
     if SLOT_ROW not in lists.columns:
         return lists
-    memory, is_row = settings.memory, lists[SLOT_ROW].fill_null(False).to_numpy()
-    begun = state.table("slot_lists", memory.recent_events // 4 // settings.partitions + 1, memory.repeat_window_s)
-    rows = begun.touch(pair_keys(lists["user"].to_numpy(), keys_of(lists["impression_id"]))[is_row])
-    times, first = lists["timestamp"].to_numpy().copy(), begun.column("time", np.int64)
-    own, new = times[is_row], first[rows] == 0
-    first[rows[new]] = np.iinfo(np.int64).max
-    np.minimum.at(first, rows[new], own[new])
-    times[is_row] = np.where(np.abs(own - first[rows]) <= settings.join_window_s * 1000, first[rows], own)
-    return lists.with_columns(timestamp=times)
+    limit = settings.limits.pairs // settings.partitions + 1
+    begun, at = (
+        state.table("slot_lists", limit, 2 * settings.wait_ms / 1000),
+        np.flatnonzero(lists[SLOT_ROW].fill_null(False)),
+    )
+    columns = {name: lists[name].to_numpy().copy() for name in FROM_FIRST_ROW}
+    at = at[np.argsort(columns["timestamp"][at], kind="stable")]
+    rows = begun.touch(pair_keys(lists["user"].to_numpy(), keys_of(lists["impression_id"]))[at])
+    first = {name: begun.column(stored, columns[name].dtype) for name, stored in FROM_FIRST_ROW.items()}
+    distinct, earliest = np.unique(rows, return_index=True)
+    new = first["timestamp"][distinct] == 0
+    for name, values in columns.items():
+        first[name][distinct[new]] = values[at[earliest[new]]]
+    near = np.abs(columns["timestamp"][at] - first["timestamp"][rows]) <= settings.join_window_s * 1000
+    for name, values in columns.items():
+        values[at[near]] = first[name][rows[near]]
+    return lists.with_columns(**columns)
 
 
 def whole_lists(closing: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from unskew.estimators.position.sources import CONTEXT_FLIPS, CONTEXT_LAGS, DISO
 from unskew.estimators.position.surface import Surface
 from unskew.estimators.statistics.interactions import given
 from unskew.schemas.api import version_of
-from unskew.schemas.settings.memory import Memory
+from unskew.schemas.settings import Settings
 
 SAMPLE = 300_000  # slots of a surface in each half-life, roughly
 SPARE_SAMPLE = 20_000  # where shuffles alone have settled the curve
@@ -25,12 +25,12 @@ LONGEST_LAG = max(CONTEXT_LAGS.values())
 
 
 class Harvest:
-    def __init__(self, state: State, memory: Memory, items: KeyedTable) -> None:
+    def __init__(self, state: State, settings: Settings, items: KeyedTable) -> None:
         self._items = items
-        limit = min(memory.pairs // 8 + 1, MOST_STRATA)
-        self._personal = state.table("position.repeats", limit, memory.idle_s, user="user")
-        self._orders = state.table("position.orders", limit, memory.idle_s, user="user")
-        self._shared = state.table("position.strata", limit, memory.idle_s)
+        limit = min(settings.limits.pairs // 8 + 1, MOST_STRATA)
+        self._personal = state.table("position.repeats", limit, settings.memory.idle_s)
+        self._orders = state.table("position.orders", limit, settings.memory.idle_s)
+        self._shared = state.table("position.strata", limit, settings.memory.idle_s)
 
     def observe(self, surface: Surface, lists: Lists, which: Ints, shuffled: Flags) -> None:
         if not any(map(lists.has, ("context", "ranker", "ranker_scores"))):

@@ -1,13 +1,25 @@
 """Repeats, reused ids, erasures, and what a user's history adds to their labels."""
 
+import random
+
 import orjson
 import polars as pl
 import pytest
+from inputs import Inputs
 from stages import Stages, T, played, rated, run, shown
 from traffic import traffic
 
+from unskew.agents.correct import id_archive
 from unskew.columns.keys import keys_of
 from unskew.offline.replay import training_batches
+from unskew.schemas.settings.memory import Memory
+
+
+@pytest.fixture
+def few_ids(monkeypatch):
+    limits = Memory.limits
+    monkeypatch.setattr(Memory, "limits", lambda *its: limits(*its)._replace(recent_ids=375, older_ids=9000))
+    monkeypatch.setattr(id_archive, "BLOCK_ENTRIES", 32)
 
 
 def test_a_repeat_counts_once_by_id_or_by_content():
@@ -67,7 +79,8 @@ def test_fetches_that_come_in_one_tick_count_as_they_would_one_by_one():
         apart.send(*fetch)
     together.receive(*(together.routed(*fetch) for fetch in fetches))
     assert together.reach().clicks == {"l": [0, 1, 0], "m": [0, 0, 1]}
-    assert (together.labels(), together.counts) == (apart.reach().labels(), apart.counts)
+    assert together.labels() == apart.reach().labels()
+    assert together.counts | {"organic": 2} == apart.counts  # one of them was counted before its user was erased
     assert (len(together.dead), together.counts["repeated"], len(together.labels("play"))) == (9, 1, 3)
 
 
@@ -152,23 +165,24 @@ def test_idle_users_and_items_get_tombstones_but_listed_items_stay():
     assert gone == {"user:ann", "item:a"}
 
 
-def test_tables_stay_within_their_limits():
-    limits = {"users": 200, "items": 100, "pairs": 300, "recent_events": 600}
-    stages, stored = Stages(memory=limits, join_window_s=10, grace_s=0), []
+def test_tables_stay_within_their_limits_and_say_what_they_forgot(few_ids):
+    limits = {"users": 200, "items": 100, "pairs": 300}
+    stages, stored = Stages(memory=limits | {"repeat_window_s": 60}, join_window_s=10, grace_s=0), []
     for round_ in range(24):
         sent = traffic(150, users=10**6, items=10**5, seed=round_, start=T + round_ * 150_000, prefix=f"{round_}-")
         for kind in ("impressions", "plays", "ratings"):
             stages.send(kind, sent.of(kind))
-        stages.now += 1
-        stages.reach(T + round_ * 150_000 + 150_000)
+        stages.now += 30
+        stages.reach(T + round_ * 150_000 + 150_000, read_through=stages.now * 1000)
         stored.append(sum(len(v) for table in stages.tables for k, v in table.items() if not k.startswith(b"array")))
     stages.learn.state.advance(stages.now)
     assert all(len(stages.learn.state.tables[name]) <= limits[name] for name in ("users", "items", "pairs"))
+    assert stages.learn.status()["forgotten"].keys() >= {"users", "items", "pairs", "raters"}
     assert max(stored[16:]) < 1.25 * max(stored[8:16])
 
 
-def test_the_latest_ids_of_other_partitions_are_known_through_restarts_and_the_oldest_forgotten():
-    stages = Stages(memory={"recent_events": 1500})
+def test_the_latest_ids_of_other_partitions_are_known_through_restarts_and_the_oldest_forgotten(few_ids):
+    stages = Stages()
     for number in range(12):
         stages.send("impressions", [shown(f"{number}-{n}") for n in range(50)])
         stages.reach().restart()
@@ -177,3 +191,112 @@ def test_the_latest_ids_of_other_partitions_are_known_through_restarts_and_the_o
     assert (
         max(len(rows) for stage in stages.correct for name, rows in stage.state.tables.items() if "claim" in name) < 250
     )
+
+
+def flood(stages, count, start=0):
+    """Other events, one in ten from a device whose clock is wrong."""
+    for first in range(start, start + count, 500):
+        ratings = [rated("z", 3, n - 7919 * (n % 97) * (n % 10 == 0), f"u{n % 50}") for n in range(first, first + 500)]
+        stages.send("ratings", ratings)
+        stages.now += 1
+        stages.reach(T)
+
+
+@pytest.mark.parametrize("between", [1000, 20_000])
+def test_a_repeat_is_caught_after_any_number_of_other_events(few_ids, between):
+    sent, stages = traffic(300), Stages()
+    for _ in range(2):
+        for kind in "impressions", "plays", "ratings":
+            stages.send(kind, sent.of(kind))
+        flood(stages.reach(), between)
+        stages.restart()
+    stages.reach()
+    sent.audit([label for label in stages.labels() if label.get("item_id") != "z"])
+    assert stages.counts["repeated"] == len(sent.events) + between
+    assert stages.learn.status()["tables"]["recent_events"] <= 378
+
+
+def test_a_long_play_counts_once_and_a_late_one_is_late_after_their_ids_have_left_memory(few_ids):
+    stages = run(impressions=[shown("l")], plays=[played("a", on="l", event_id="p")])
+    flood(stages, 2000)
+    stages.restart()
+    ended = played("a", 900, on="l", event_id="p", played_ms=899_000)
+    for plays in [ended, played("b", 5000, on="l")], [ended]:
+        stages.send("plays", plays)
+        flood(stages.reach(), 1000, start=stages.offsets["ratings", 0])
+    assert [(label["item_id"], label["raw"]) for label in stages.labels("play")] == [
+        ("a", None),
+        ("a", 899_000),
+        ("b", None),
+    ]
+    assert (stages.scores["item:a"]["interactions"], stages.labels("play")[-1]["late"], stages.counts["late"]) == (
+        1,
+        True,
+        1,
+    )
+
+
+def test_ids_in_any_order_are_found_in_few_blocks_and_leave_the_disk_after_their_window(few_ids):
+    rng, stages = random.Random(0), Stages(partitions=1, memory={"repeat_window_s": 1000})
+    ratings = [rated("a", 3, rng.randrange(10**6), event_id=f"r{n}") for n in range(12_000)]
+    for start in [*range(0, len(ratings), 200)] * 2:
+        stages.send("ratings", ratings[start : start + 200])
+        stages.reach(T)
+    assert stages.counts["repeated"] == len(ratings)
+    stages.now += 2000
+    assert stages.reach(T, read_through=stages.now * 1000).tables[0].keys(b"ids/") == []
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_an_erasure_covers_what_a_fast_clock_sent_before_it_and_nothing_sent_after(rebuilt):
+    service = Inputs(join_window_s=100).step()
+    early = service.dated(shown("before"), 300)
+    for kind, event in [
+        ("impressions", early),
+        ("erasures", service.dated({"user_id": "ann"}, 5)),
+        ("impressions", early),
+        ("impressions", service.dated(shown("after"), 305)),
+    ]:
+        service.produce(kind, [event])
+        service.now += 5
+        service.step(0, most=lambda place: not rebuilt)
+    service.step(most=lambda place: 9 * (place[0] != "erasures"))
+    assert list(service.wait(200).clicks) == ["after"]
+
+
+def test_nothing_of_a_backlog_is_labelled_until_its_erasures_have_been_read():
+    service = Inputs().produce("ratings", [rated("a", 3, at, user) for at in range(200) for user in ("ann", "bob")])
+    service.now += 1
+    service.produce("erasures", [{"timestamp": T + 10**6, "user_id": f"u{n}"} for n in range(99)])
+    service.produce("erasures", [{"timestamp": T + 10**6, "user_id": "ann"}])
+    for _ in range(4):
+        service.step(most=lambda place: 40 if place[0] == "erasures" else 1000)
+    assert {label["user_id"] for label in service.labels()} == {"bob"}
+
+
+def test_an_erasure_reaches_the_tables_of_an_estimator_that_is_off():
+    plays = [
+        played("a", at, played_ms=5, duration_ms=9, playlist_id="mix", playlist_owner_id="ann") for at in range(50)
+    ]
+    edit = played("a", 0, playlist_id="mix", action="add")
+    tables = run(plays=plays, playlists=[edit]).tables
+    stages = Stages(tables, corrections={"own_playlist": {"mode": "off"}})
+    theirs = [rows for name, rows in stages.learn.state.tables.items() if name.startswith("own_playlist")]
+    assert any(map(len, theirs))
+    stages.send("erasures", [{"timestamp": T + 10**6, "user_id": "ann"}])
+    stages.reach()
+    assert not any(map(len, theirs))
+
+
+def test_one_off_ids_evict_no_catalogue_entry_and_a_delisted_item_never_expires():
+    stages = Stages(memory={"items": 100, "idle_days": 1})
+    stages.send(
+        "items", [{"item_id": f"c{n}", "flags": ["adult"]} for n in range(95)] + [None], keys=[b""] * 95 + [b"gone"]
+    )
+    for round_ in range(3):
+        stages.reach().now += 50_000
+        stages.send("plays", [played(f"once{round_}-{n}") for n in range(300)])
+    stages.reach().reach()
+    assert all(stages.scores[f"item:c{n}"]["flags"] == ["adult"] for n in range(95))
+    assert stages.scores["item:gone"]["delisted"]
+    assert stages.learn.status()["forgotten"]["items"] == 900

@@ -1,14 +1,7 @@
 import random
 
-import numpy as np
-import orjson
 import pytest
-from stages import NOW, Stages, T, played, run, shown
-from traffic import traffic
-
-from unskew.agents.route.stage import InputBatch, read, route
-from unskew.columns.blocks import Block
-from unskew.schemas.settings import Settings
+from stages import Stages, T, played, run, shown
 
 WINDOW = {"join_window_s": 100, "grace_s": 10}
 
@@ -128,47 +121,3 @@ def test_any_order_of_arrival_with_repeats_and_restarts_gives_the_same_joins(see
     assert stages.clicks == brute_force(lists, plays, 100_000)
     assert len(stages.labels()) == len(lists) + len(plays)
     assert (stages.counts["lists"], stages.counts["plays"], stages.counts["repeated"]) == (120, 150, 30)
-
-
-@pytest.mark.parametrize("step_s", [200, 10_000])
-def test_lists_have_no_weight_while_plays_are_missing(step_s):
-    sent, stages = traffic(3000, delay_ms=5000), Stages(**WINDOW, partitions=2)
-    stages.send("impressions", sent.of("impressions"))
-    stages.send("plays", [play for play in sent.of("plays") if not 1000 <= (play["timestamp"] - T) / 1000 < 2000])
-    for second in range(0, 3000, step_s):
-        stages.reach(T + second * 1000)
-    weightless = {
-        (label["timestamp"] - T) // 1000 for label in stages.reach().labels("impression") if not any(label["weight"])
-    }
-    assert set(range(1000, 1990)) <= weightless <= set(range(960, 2040))
-    assert dict(stages.out["biases"])["missing_plays/all"]["advice"].startswith("Plays stopped")
-
-
-def test_a_surface_that_is_seldom_clicked_is_no_outage():
-    rng = random.Random(1)
-    lists = [shown(f"l{n}", n, f"u{n % 500}", surface="mail" if n % 2 else "home") for n in range(20_000)]
-    clicked = [one for one in lists if rng.random() < (0.005 if one["surface"] == "mail" else 0.5)]
-    plays = [played("a", (one["timestamp"] - T) // 1000 + 1, one["user_id"], one["impression_id"]) for one in clicked]
-    assert run({"partitions": 1}, impressions=lists, plays=plays).counts["plays_missing"] == 0
-
-
-def test_a_list_keeps_its_play_when_a_much_later_list_comes_in_the_same_tick():
-    stages = Stages(partitions=1, join_window_s=100)
-    stages.send("plays", [played("b", on="l")])
-    early = stages.routed("impressions", [shown("l")])
-    stages.now += 1000
-    stages.receive(early, stages.routed("impressions", [shown("m", 5000)]))
-    (correct,) = stages.correct
-    caught_up = {"backlog": False, "times": [T + 5_000_000] * 9, "checked": stages.now, "quiet_since": stages.now}
-    kinds = {"all": ["impressions", "plays"]}
-    correct.receive(Block("progress", metadata={"kinds": kinds, "progress": {"all": caught_up}}))
-    assert correct.take()["impressions"]["clicked"].to_list() == [[1]]
-
-
-def test_only_lists_count_their_wait_from_when_they_were_first_seen():
-    settings, events = Settings(partitions=1), {"impressions": shown("l"), "plays": played("a", on="l")}
-    decoded = [
-        read(InputBatch(kind, [{}], np.arange(1), [orjson.dumps(one)]), settings, NOW) for kind, one in events.items()
-    ]
-    (blocks,) = route(decoded, [{}], settings, NOW, lists_seen=NOW - 5000)
-    assert {block.kind: block.metadata["arrived"] for block in blocks} == {"impressions": NOW - 5000, "plays": NOW}

@@ -1,7 +1,5 @@
 """One worker on real Kafka, with traffic as producers really send it."""
 
-import subprocess
-import sys
 import time
 import zlib
 
@@ -17,11 +15,6 @@ from unskew.offline.replay import replay
 from unskew.offline.sending import send_folder
 from unskew.schemas.biases import Bias
 from unskew.schemas.labels import AnyLabel
-
-
-def unskew(service, *arguments):
-    command = [sys.executable, "-c", "from unskew.cli.main import main; main()", *map(str, arguments)]
-    return subprocess.run(command, env=service.environment, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.fixture
@@ -69,26 +62,6 @@ def test_any_producer_gets_the_same_joins(service):
     assert sum(at.offset for tp, at in committed.items() if tp.topic == topic("plays")) >= len(sent.of("plays"))
 
 
-@pytest.mark.parametrize("ahead", ["impressions", "plays"])
-def test_history_sent_to_a_running_worker_one_topic_after_the_other_joins_as_live_traffic_would(service, ahead):
-    service.ready()
-    recent = traffic(50, start=START + 10**10, prefix="recent")
-    service.send(recent.events)
-    service.close_lists()
-    service.audit(recent)
-    time.sleep(1.5)  # every source is silent now, at a time long after the history
-
-    sent = traffic(6000, every_ms=20_000, seed=1)
-    service.send(event for event in sent.events if event[0] == ahead)
-    time.sleep(2)
-    service.send(event for event in sent.events if event[0] != ahead)
-    service.until(lambda: service.counts["lists"] > 5500)  # the window closes these, with no mark
-    service.close_lists()
-    sent.events += recent.events
-    sent.clicks |= recent.clicks
-    service.audit(sent)
-
-
 def test_a_quiet_service_gets_its_labels_and_bad_events_stop_nothing(broker, tmp_path):
     with Service(broker.address, tmp_path, join_window_s=2, grace_s=0.5) as service:
         service.ready()
@@ -101,10 +74,10 @@ def test_a_quiet_service_gets_its_labels_and_bad_events_stop_nothing(broker, tmp
         causes = sorted(letter["cause"] for letter in service.values("dead_letters"))
         assert causes == ["broken_json", "future_timestamp", "not_a_number", "too_large"]
 
-        assert "future_timestamp in plays, field 'timestamp'" in unskew(service, "dead-letters")
+        assert "future_timestamp in plays, field 'timestamp'" in service.command("dead-letters")
         assert service.workers[0].stop() == 0
         service.ready(max_ahead_s=10**7)
-        assert "Sent 1 events" in unskew(service, "dead-letters", "--cause", "future_timestamp", "--resend")
+        assert "Sent 1 events" in service.command("dead-letters", "--cause", "future_timestamp", "--resend")
         service.until(lambda: service.counts["plays"] == 2)
         assert service.values("labels")[-1]["late"]
 
@@ -141,15 +114,15 @@ def test_an_erasure_survives_a_restore_and_older_events(service, tmp_path):
     assert sum(label["user_id"] == "u1" for label in service.values("labels")) == theirs
 
 
-def test_changed_partitions_or_factors_are_refused(service):
-    worker = service.ready()
+def test_changed_partitions_or_factors_are_refused_at_once_though_another_worker_holds_the_state(service):
+    holder = service.ready()
     service.send([("ratings", rated("a", 4))])
     service.until(lambda: "user:ann" in service.latest("scores"))
-    worker.stop()
     for change in {"partitions": 2}, {"model_factors": 3}:
         worker = service.start(**change)
         assert worker.process.wait(60) == 2
         assert worker.said("put the setting back")
+    assert holder.said('"ready"') == 1, "they never joined the group"
 
 
 def through_both(service, folder, out):
@@ -194,4 +167,4 @@ def test_movietweetings_gives_scores_live_as_in_replay(service, public_data, tmp
     scores = service.latest("scores")
     pairs = [(one["score"], scores[one["key"]]["score"]) for one in records if one.get("interactions", 0) >= 20]
     assert np.corrcoef(np.transpose(pairs))[0, 1] > 0.97
-    assert "score" in unskew(service, "scores").lower()
+    assert "score" in service.command("scores").lower()

@@ -67,6 +67,14 @@ def busy_worker():
             "counts": {"lists": 30, "plays": 20, "joined": 17, "late": 1, "dead": 3},
             "dead": {"user_id: missing": 3},
             "tables": {"users": 12},
+            "forgotten": {"items": 5},
+            "open_lists": 8,
+            "waiting_plays": 4,
+            "due_at": now_ms - 600_000,
+            "backfilling": True,
+            "held_by": ["unskew.plays 3"],
+            "silent_sources": ["unskew.plays 1"],
+            "failures": {"halo": "ValueError()"},
         },
         biases=[
             Bias("position", SURFACE, "randomized", True, **curve, details={"clipped_share": 0.25}),
@@ -86,6 +94,14 @@ def test_metrics_give_counts_lag_ages_and_estimates(monitor):
     assert found["unskew_bias_low", "position", SURFACE, "2"] == 0.4
     assert found["unskew_bias_estimate", "anchoring", "all", ""] == 0.2
     assert found["unskew_clipped_share", "position", SURFACE] == 0.25
+
+
+def test_metrics_show_what_waits_and_for_what(monitor):
+    found = scrape(monitor(busy_worker()))
+    assert (found["unskew_open_lists",], found["unskew_backfill_running",]) == (8, 1)
+    assert found["unskew_watermark_held", "3", "unskew.plays"] == found["unskew_plays_silent", "1", "unskew.plays"] == 1
+    assert 600 <= found["unskew_lists_overdue_seconds",] < 700
+    assert (found["unskew_forgotten_rows_total", "items"], found["unskew_estimator_failed", "halo"]) == (5, 1)
 
 
 def test_what_is_not_known_is_left_out_and_not_zero(monitor):

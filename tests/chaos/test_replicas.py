@@ -1,0 +1,47 @@
+"""Three replicated brokers, restarted in turn under two workers."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from cluster import Service
+from local_kafka import Broker
+
+REPLICATED = {
+    "min.insync.replicas": 2,
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+}
+
+
+@pytest.fixture
+def brokers(tmp_path):
+    nodes = [Broker(tmp_path / f"kafka-{number}", REPLICATED | {"node.id": number}) for number in (1, 2, 3)]
+    voters = ",".join(f"{number}@{node.controller_address}" for number, node in enumerate(nodes, 1))
+    with ExitStack() as running, ThreadPoolExecutor(len(nodes)) as threads:
+        for node in nodes:
+            node.cluster_id, node.properties["controller.quorum.voters"] = nodes[0].cluster_id, voters
+            running.callback(node.kill)
+        list(threads.map(Broker.start, nodes))  # none is up until two are
+        yield nodes
+
+
+def is_in_sync(service):
+    return all(len(one["isr_nodes"]) == 3 for topic in service.admin.describe_topics() for one in topic["partitions"])
+
+
+@pytest.mark.slow
+def test_nothing_is_lost_or_doubled_by_rolling_restarts(brokers, tmp_path, under_load):
+    address = ",".join(broker.address for broker in brokers)
+    with Service(address, tmp_path, join_window_s=300, replication=3) as service, under_load(service):
+        workers = service.ready(), service.ready()
+        service.labelling()
+        for end in Broker.stop, Broker.kill:
+            for broker in brokers:
+                end(broker)
+                service.labelling()
+                broker.start()
+                service.until(lambda: is_in_sync(service))
+        service.labelling()
+        assert [worker.process.poll() for worker in workers] == [None, None]
