@@ -12,7 +12,7 @@ from unskew.agents.correct.id_archive import ENTRY, FIELDS, IdArchive
 from unskew.agents.correct.join.timing import Timing
 from unskew.agents.route.identity import id_keys
 from unskew.columns.arrays import Flags, Floats, Ints, Keys
-from unskew.columns.keys import keys_of
+from unskew.columns.blocks import rows_where, without
 from unskew.columns.loops import compiled
 from unskew.columns.notes import Note
 from unskew.columns.state import State
@@ -70,21 +70,21 @@ class Deduplicator:
         firsts = np.cumsum([0, *(len(one["sources"]) for one in metadata[:-1])]).repeat(heights)
         arrived = np.array([int(one["arrived"] * 1000) for one in metadata]).repeat(heights)
         events = pl.concat(frames, how="diagonal_relaxed", rechunk=True)  # a backfill has wider numbers for its sources
+        arrived = np.where(arrived, arrived, events["timestamp"].to_numpy())
+        verdicts = self._verdicts(events, arrived, np.concatenate(claimed))
         events = events.with_columns(
-            source=events["source"].to_numpy() + firsts,
-            arrived=np.where(arrived, arrived, events["timestamp"].to_numpy()),
+            source=events["source"].to_numpy() + firsts, arrived=arrived, counts=verdicts == NEW
         )
-        verdicts = self._verdicts(events, np.concatenate(claimed))
         self._counts["repeated"] += int((verdicts == REPEAT).sum())
         if (verdicts == REUSED).any():
             reused = wanted(events.filter(verdicts == REUSED))
             self._dead.add_reused(kind, reused, [sources[source] for source in reused["source"]])
-        events = events.with_columns(counts=verdicts == NEW).drop("offset", "key", "content", strict=False)
-        return wanted(events if verdicts.max(initial=0) < REPEAT else events.filter(verdicts < REPEAT)), sources
+        events = without(events, "offset", "key", "content")
+        return wanted(rows_where(events, verdicts < REPEAT)), sources
 
-    def lists(self, impression_ids: pl.Series) -> tuple[Timing, Floats]:
-        """The times of each list, and when it arrived. They are NaN if it is not known."""
-        ids = id_keys("impressions", keys := keys_of(impression_ids))
+    def lists(self, keys: Keys) -> tuple[Timing, Floats]:
+        """Takes the keys of lists' ids, or 0. Gives their times and when they arrived, or NaN for those not known."""
+        ids = id_keys("impressions", keys)
         rows = self._seen.find(ids)
         known = {name: self._column(name)[rows] * (rows >= 0) for name in ("time", "sent", "behind", "arrived")}
         if len(entries := self.archive.find(ids[(rows < 0) & (keys > 0)])):
@@ -112,7 +112,7 @@ class Deduplicator:
     def _column(self, name: str) -> np.ndarray:
         return self._seen.column(name, COLUMNS[name])
 
-    def _verdicts(self, events: pl.DataFrame, claimed: Flags) -> Ints:
+    def _verdicts(self, events: pl.DataFrame, arrived: Ints, claimed: Flags) -> Ints:
         """A verdict on each event, earliest first. A play with `played_ms` and one without are halves of one event.
 
         `claimed` says whether another partition had the id first, unless this one has it too.
@@ -130,7 +130,7 @@ class Deduplicator:
         contents = events["content"].to_numpy()[order]
         verdicts[order] = _judge(rows, halves[order], contents, self._column("halves"), self._column("content"))
         new = verdicts[order] == NEW
-        for name, values in (*timing._asdict().items(), ("arrived", events["arrived"].to_numpy())):
+        for name, values in (*timing._asdict().items(), ("arrived", arrived)):
             self._column(name)[rows[new]] = np.nan_to_num(values[order[new]])
         return verdicts
 

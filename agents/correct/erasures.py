@@ -7,6 +7,7 @@ import polars as pl
 
 from unskew.agents.correct.join.timing import Timing
 from unskew.columns.arrays import Flags
+from unskew.columns.blocks import rows_where
 from unskew.columns.storage.saved_state import SavedState
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_S
@@ -38,7 +39,7 @@ class ErasureFilter:
             return events
         erased = self._covered(events)
         self._counts["erased"] += int(erased.sum())
-        return events.filter(~erased)
+        return rows_where(events, ~erased)
 
     def _covered(self, events: pl.DataFrame) -> Flags:
         """An event from a file counts as sent at the earliest time that its clock allows."""

@@ -8,7 +8,8 @@ fixed size remember under which time the latest ids were filed.
 import numpy as np
 
 from unskew.columns.arrays import Ints, Keys
-from unskew.columns.loops import compiled
+from unskew.columns.hash_index import AHEAD
+from unskew.columns.loops import compiled, inlined, prefetch
 from unskew.columns.notes import Note, Notes
 from unskew.columns.storage.store import Changes, Store, stored
 
@@ -30,7 +31,7 @@ class IdArchive:
         self._expired_before = 0.0
         described = [tuple(map(int, key[len(PREFIX) :].split())) for key in store.keys(PREFIX.encode())]
         self._blocks = np.array(described, BLOCK)
-        self._hints = np.zeros((hints // WAYS + 1, WAYS), np.uint64)
+        self._hints = np.zeros((hints // WAYS + 1) * WAYS, np.uint64)
         fit = np.cumsum(self._blocks["height"][::-1])[::-1] <= hints
         self._unhinted_through = int(self._blocks["last"][~fit].max(initial=-1))  # any later entry has a hint
         for block in self._blocks[fit]:
@@ -119,7 +120,7 @@ def _add_hints(hints: Keys, ids: Keys, times: Keys) -> int:
     """Returns the latest time in a hint that had to make room, or -1."""
     lost = -1
     for at, key in enumerate(ids):
-        bucket = hints[_bucket(key, len(hints))]
+        bucket = _bucket(hints, ids, at)
         if bucket[-1]:
             lost = max(lost, _time_in(bucket[-1]))
         for way in range(WAYS - 1, 0, -1):
@@ -133,16 +134,20 @@ def _hinted_times(hints: Keys, ids: Keys) -> Ints:
     """-1 for an id that has no hint."""
     times = np.full(len(ids), -1)
     for at, key in enumerate(ids):
-        for hint in hints[_bucket(key, len(hints))]:
-            if hint and (hint ^ key) >> TIME_BITS == 0:
-                times[at] = _time_in(hint)
+        for hint in _bucket(hints, ids, at):
+            if not hint or (hint ^ key) >> TIME_BITS == 0:
+                times[at] = _time_in(hint) if hint else -1
                 break
     return times
 
 
-@compiled
-def _bucket(key: np.uint64, buckets: int) -> np.uint64:
-    return np.uint64(np.uint32(key)) * np.uint64(buckets) >> np.uint64(32)
+@inlined
+def _bucket(hints: Keys, ids: Keys, at: int) -> Keys:
+    """It also fetches that of a later id."""
+    buckets = np.uint64(len(hints) // WAYS)
+    prefetch(hints, WAYS * int(np.uint32(ids[min(at + AHEAD, len(ids) - 1)]) * buckets >> np.uint64(32)))
+    start = WAYS * int(np.uint32(ids[at]) * buckets >> np.uint64(32))
+    return hints[start : start + WAYS]
 
 
 @compiled

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from unskew.agents.route.progress import IN_ORDER, ORDER
-from unskew.columns.blocks import Block
+from unskew.agents.route.progress import IN_ORDER, ORDER, UNCONFIRMED
+from unskew.columns.blocks import Block, rows_where
 from unskew.columns.notes import Note, Notes
 
 SEQUENCE = "sequence"  # the column in which a backfill numbers its rows
@@ -24,11 +24,8 @@ class OffsetFilter:
 
     def unread(self, block: Block) -> pl.DataFrame:
         if SEQUENCE in block.frame.columns:
-            events = self._from_backfill(block.frame)
-            return (
-                events.with_columns(pl.lit(IN_ORDER, pl.Int8).alias(ORDER)) if block.kind == "impressions" else events
-            )
-        return self._after_cutover(block.kind, self._from_topics(block))
+            return _with_order(block.kind, self._from_backfill(block.frame), IN_ORDER)
+        return _with_order(block.kind, self._after_cutover(block.kind, self._from_topics(block)), UNCONFIRMED)
 
     def _from_backfill(self, events: pl.DataFrame) -> pl.DataFrame:
         wanted = self._offsets.get("backfill", 0)
@@ -46,7 +43,7 @@ class OffsetFilter:
         unread = offsets >= wanted[source_of]
         np.maximum.at(wanted, source_of, offsets + 1)
         self._offsets.update((name, offset) for name, offset in zip(names, wanted.tolist(), strict=True) if offset)
-        return block.frame if unread.all() else block.frame.filter(unread)
+        return rows_where(block.frame, unread)
 
     def _after_cutover(self, kind: str, events: pl.DataFrame) -> pl.DataFrame:
         """A topic's earlier events repeat those that came from files."""
@@ -55,3 +52,9 @@ class OffsetFilter:
         later = events.filter(events["timestamp"] >= self._cutover[kind])
         self._counts["repeated"] += events.height - later.height
         return later
+
+
+def _with_order(kind: str, events: pl.DataFrame, order: int) -> pl.DataFrame:
+    """For lists that `route` has not compared with their neighbours."""
+    lacks_it = kind == "impressions" and ORDER not in events.columns
+    return events.with_columns(pl.lit(order, pl.Int8).alias(ORDER)) if lacks_it else events

@@ -21,8 +21,8 @@ from unskew.agents.correct.offsets import TRANSPORT, OffsetFilter
 from unskew.agents.correct.upgrade import upgrade, upgraded
 from unskew.agents.correct.watermarks import ALWAYS, WatermarkTracker
 from unskew.agents.reports import PartitionReport
-from unskew.agents.route.progress import ORDER, UNCONFIRMED
-from unskew.columns.blocks import Block, Frames
+from unskew.columns.arrays import Keys
+from unskew.columns.blocks import Block, Frames, without
 from unskew.columns.keys import keys_of
 from unskew.columns.notes import Note
 from unskew.columns.records import Records
@@ -135,9 +135,7 @@ class CorrectStage:
                 frames[kind] = wanted(events)
             until = min(until, waiting.first - 1)
         frames = {
-            kind: self._complete(kind, frame).drop(TRANSPORT, strict=False)
-            for kind, frame in frames.items()
-            if frame.height
+            kind: without(self._complete(kind, frame), *TRANSPORT) for kind, frame in frames.items() if frame.height
         }
         self._for_learn += [Block(kind, frame) for kind, frame in frames.items()]
         return frames
@@ -175,37 +173,35 @@ class CorrectStage:
             self._dead.add(events)
         elif kind == "erasures":
             if (new := self._erasures.erase(events)).height:
-                self._for_learn.append(Block(kind, new.drop(TRANSPORT, strict=False)))
+                self._for_learn.append(Block(kind, without(new, *TRANSPORT)))
         else:
             catalogue.enter(self._durations, events, fields=())
             if self._partition == 0:
-                self._for_learn.append(Block(kind, events.drop(TRANSPORT, strict=False)))
+                self._for_learn.append(Block(kind, without(events, *TRANSPORT)))
 
     def _accept(self, kind: str, events: pl.DataFrame, sources: list[dict[str, Any]]) -> None:
         if not events.height:
             return
         if kind == "impressions":
-            order = pl.coalesce(pl.col(f"^{ORDER}$"), UNCONFIRMED).cast(pl.Int8).alias(ORDER)
-            self._join.add_lists(events.drop("counts", "source").with_columns(order))
+            self._join.add_lists(without(events, "counts", "source"))
         elif kind == "plays":
             strength = events["action"].replace_strict(
                 self._settings.action_weights, default=0, return_dtype=pl.Float32
             )
-            plays = events.with_columns(strength=strength, late=self._are_late(events, on_arrival=True))
-            self._join.add_plays(plays, _names(sources))
-            self._waiting[kind].push(plays.drop("source", "arrived"))
+            lists = _list_keys(events)
+            plays = events.with_columns(strength=strength, late=self._are_late(events, lists, on_arrival=True))
+            self._join.add_plays(plays.with_columns(list=lists), _names(sources))
+            self._waiting[kind].push(without(plays, "source", "arrived"))
         else:
-            self._waiting[kind].push(events.drop("counts", "source", "arrived"))
+            self._waiting[kind].push(without(events, "counts", "source", "arrived"))
 
-    def _are_late(self, plays: pl.DataFrame, on_arrival: bool) -> pl.Series:
+    def _are_late(self, plays: pl.DataFrame, list_keys: Keys, on_arrival: bool) -> pl.Series:
         """Null for a play whose list has not come."""
-        if "impression_id" not in plays.columns:
-            return pl.repeat(False, plays.height, eager=True)
-        lists, arrivals = self._deduplicator.lists(plays["impression_id"])
+        lists, arrivals = self._deduplicator.lists(list_keys)
         late = too_late(Timing.of(plays), lists, self._settings)
         if on_arrival:
             late |= self._join.lists.have_closed(lists.time, arrivals)
-        return pl.Series(late).set(pl.Series(np.isnan(lists.time)) & plays["impression_id"].is_not_null(), None)
+        return pl.Series(late).scatter(np.flatnonzero(np.isnan(lists.time) & (list_keys > 0)), None)
 
     def _complete(self, kind: str, events: pl.DataFrame) -> pl.DataFrame:
         """Adds what only the events before these can tell, and counts them."""
@@ -222,7 +218,7 @@ class CorrectStage:
 
     def _completed_plays(self, plays: pl.DataFrame) -> pl.DataFrame:
         if plays["late"].has_nulls():
-            late = plays["late"].fill_null(self._are_late(plays, on_arrival=False)).fill_null(False)
+            late = plays["late"].fill_null(self._are_late(plays, _list_keys(plays), on_arrival=False)).fill_null(False)
             plays = plays.with_columns(late)
         if len(self._durations):
             logged = plays["duration_ms"].to_numpy() if "duration_ms" in plays.columns else np.zeros(plays.height)
@@ -252,6 +248,10 @@ class CorrectStage:
             dict(self.state.notes[FORGOTTEN]),
             dict(self._failures),
         )
+
+
+def _list_keys(plays: pl.DataFrame) -> Keys:
+    return keys_of(plays["impression_id"]) if "impression_id" in plays.columns else np.zeros(plays.height, np.uint64)
 
 
 def _names(sources: Iterable[dict[str, Any]]) -> list[str]:

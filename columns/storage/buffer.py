@@ -155,7 +155,7 @@ class EventTimeBuffer:
         return sorted_by(frame, self.by, "id") if has_ids else sorted_by(frame, self.by)
 
     def _run(self, frame: pl.DataFrame) -> StoredRun:
-        arrived = int(frame["arrived"].fill_null(0).to_numpy().min()) if "arrived" in frame.columns else 0
+        arrived = int(np.nan_to_num(frame["arrived"].to_numpy().min())) if "arrived" in frame.columns else 0
         order, size = frame[self.by], int(frame.estimated_size())
         return StoredRun(order[0], order[-1], frame.height, size, frame=frame, arrived=arrived, store=self._store)
 

@@ -14,7 +14,7 @@ import time
 from unskew.agents.learn import Learn
 
 def receive(self, blocks, receive=Learn.receive):
-    if sum(counts.get("lists", 0) for counts in self.learnt.values()) > 4000:
+    if sum(counts.get("lists", 0) for counts in self.learned.values()) > 4000:
         time.sleep(1000)
     receive(self, blocks)
 

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from unskew.columns.blocks import rows_where
 from unskew.columns.keys import keys_of, pair_keys
 from unskew.columns.notes import Note, Notes
 from unskew.columns.storage.buffer import EventTimeBuffer
@@ -29,10 +30,13 @@ class WaitingClicks:
         self._notes[LATEST_ARRIVAL] = max(self._notes[LATEST_ARRIVAL], int(events["arrived"].to_numpy().max()))
 
     def add(self, plays: pl.DataFrame) -> None:
-        """Keeps those that may be clicks. `target` is the key of the list that a play names, or else of its user."""
-        plays = plays.filter(plays["strength"] > 0)
-        users, late = plays["user"].to_numpy(), plays["late"].fill_null(False)
-        lists = keys_of(plays["impression_id"]) if "impression_id" in plays.columns else np.zeros_like(users)
+        """Keeps those that may be clicks. `list` has the key of the id that each names, or 0.
+
+        `target` is then the key of that list, or else of the play's user.
+        """
+        plays = rows_where(plays, plays["strength"].to_numpy() > 0)
+        users, late = plays["user"].to_numpy(), plays["late"].eq_missing(True)
+        lists = plays["list"].to_numpy()
         clicks = plays.select(
             *(name for name in ("timestamp", "sent", "arrived", "source") if name in plays.columns),
             *(

@@ -9,7 +9,7 @@ import polars as pl
 from unskew.agents.correct.join.clicks import MEASURES
 from unskew.agents.correct.join.timing import Timing, in_time
 from unskew.columns.arrays import Ints, Keys
-from unskew.columns.blocks import stack
+from unskew.columns.blocks import rows_where, stack
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import keys_of, pair_keys
 from unskew.columns.loops import compiled
@@ -67,8 +67,12 @@ def join(
     place = _places(list_of, plays["item"].to_numpy(writable=True), lists.starts, lists.item)
     timely = in_time(played, timing.at(list_of), settings) | ~plays["named"].to_numpy()
     late = ~timely & (played.time > lists.time[list_of])
-    claimed = plays.with_columns(clicked=place, late=late).filter(late | (timely & (place >= 0)))
-    return Joined(_with_clicks(lists, claimed.filter(~claimed["late"]), settings), claimed, float(next_play))
+    claimed = rows_where(plays.with_columns(clicked=place, late=late), late | (timely & (place >= 0)))
+    return Joined(
+        _with_clicks(lists, rows_where(claimed, ~claimed["late"].to_numpy()), settings),
+        claimed,
+        float(next_play),
+    )
 
 
 def _latest_lists(

@@ -8,13 +8,20 @@ from unskew.agents.correct.watermarks import ALWAYS, NEVER, Watermarks
 from unskew.agents.route.progress import IN_ORDER, ORDER
 from unskew.agents.route.slot_rows import SLOT_ROW
 from unskew.columns.arrays import Flags, Floats
-from unskew.columns.blocks import stack
+from unskew.columns.blocks import rows_where, stack
 from unskew.columns.notes import Notes
 from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.storage.store import Store
 from unskew.schemas.settings import Settings
 
 STEPS = 256  # closing reads every waiting play, so it happens only this often in a window
+
+
+def with_arrivals(lists: pl.DataFrame) -> pl.DataFrame:
+    """Format 1 stored none for a list that was dated about when it came."""
+    if "arrived" in lists.columns and not lists["arrived"].has_nulls():
+        return lists
+    return lists.with_columns(arrived=pl.coalesce(pl.col("^arrived$"), "timestamp"))
 
 
 class OpenLists:
@@ -38,10 +45,10 @@ class OpenLists:
         return min(self._first_of_history, self._live.first, self._past_the_end.first)
 
     def add(self, lists: pl.DataFrame) -> None:
-        is_old = lists["timestamp"] < lists["arrived"] - self._settings.grace_s * 1000
-        history = is_old & (lists[ORDER] == IN_ORDER)
-        self.history.push(lists.filter(history))
-        self._live.push(lists.filter(~history))
+        times, arrivals, order = (lists[name].to_numpy() for name in ("timestamp", "arrived", ORDER))
+        history = (times < arrivals - self._settings.grace_s * 1000) & (order == IN_ORDER)
+        self.history.push(rows_where(lists, history))
+        self._live.push(rows_where(lists, ~history))
 
     def have_closed(self, times: Floats, arrivals: Floats) -> Flags:
         """Whether lists with these times, which arrived at those, are sure to be in no queue."""
@@ -67,7 +74,7 @@ class OpenLists:
         assert lists is not None
         if SLOT_ROW in lists.columns and (tied := queue.pop(lists[queue.by][-1], 1 << 30)) is not None:
             lists = stack([lists, tied])  # the rows of one list close together
-        lists = lists.with_columns(arrived=pl.coalesce(pl.col("^arrived$"), "timestamp"))  # format 1 stored none
+        lists = with_arrivals(lists)
         times, arrivals = lists["timestamp"].to_numpy(), lists["arrived"].to_numpy()
         closes = (arrivals <= watermarks.plays_read - self._wait) | (times <= watermarks.end)
         if queue is self.history:
@@ -75,10 +82,8 @@ class OpenLists:
             closes |= (times + self._wait <= watermarks.join) & ~(
                 (after < times + self._wait) & (times + self._wait < before)
             )
-        if closes.all():
-            return lists
-        (self._live if queue is self.history else self._past_the_end).push(lists.filter(~closes))
-        return lists.filter(closes)
+        (self._live if queue is self.history else self._past_the_end).push(rows_where(lists, ~closes))
+        return rows_where(lists, closes)
 
     @property
     def _first_of_history(self) -> float:

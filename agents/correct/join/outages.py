@@ -60,11 +60,13 @@ class Outages:
     def plays_missing(self, closed: pl.DataFrame, clicks: pl.DataFrame, unplayed: float) -> Flags:
         """`unplayed` counts the open lists that no play has followed yet, so that an outage is known from its start."""
         missing = self._by_surface(lists := Lists(closed), unplayed)
-        clicks = clicks.filter(~missing[clicks["list"].to_numpy()]).select("list", "source").drop_nulls().sort("list")
-        usable, list_of, source_of = np.flatnonzero(~missing), *(column.to_numpy() for column in clicks)
+        list_of, source_of = clicks["list"].to_numpy(), clicks["source"].fill_null(len(self._sources)).to_numpy()
+        order, usable = np.flatnonzero(~(missing[list_of] | clicks["late"].to_numpy())), np.flatnonzero(~missing)
+        order = order[np.argsort(list_of[order], kind="stable")]
+        list_of, source_of = (np.cumsum(~missing) - 1)[list_of[order]], source_of[order]
         for number, name in enumerate(self._sources):
             if name and len(usable) and ((its := source_of == number).any() or name in self._gaps):
-                missing[usable] |= self._by_source(name, its, np.searchsorted(usable, list_of), lists.time[usable])
+                missing[usable] |= self._by_source(name, its, list_of, lists.time[usable])
         return missing
 
     def _by_surface(self, lists: Lists, unplayed: float) -> Flags:
@@ -117,9 +119,10 @@ def _is_silence(clicks: Floats, lists: Floats, usual: Gaps) -> Flags:
 @compiled
 def _in_outage(clicked: Flags, times: Ints, unplayed: float, rate: Floats) -> Flags:
     """An outage runs from where the evidence last stood at 0 to where it peaks. The usual rate waits for it to end."""
-    missing, start, for_silence = np.zeros(len(clicked), np.bool_), 0, 0.0
+    missing, start, (for_silence, for_click) = np.zeros(len(clicked), np.bool_), 0, _evidence(rate)
     for at in range(len(clicked)):
-        for_silence, for_click = _evidence(rate)
+        if at == start or rate[PEAK]:
+            for_silence, for_click = _evidence(rate)
         rate[EVIDENCE] += for_click if clicked[at] else for_silence
         rate[LISTS_SINCE] += 1
         rate[CLICKED_SINCE] += clicked[at]

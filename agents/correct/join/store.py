@@ -55,5 +55,5 @@ class JoinStore:
         lists, claimed, next_play = join(closing, self.clicks.buffer, dated_through, self.lists.queues, self._settings)
         self.clicks.claim(claimed)
         unplayed = sum(queue.about(next_play) for queue in self.lists.queues)
-        missing = self.outages.plays_missing(lists, claimed.filter(~claimed["late"]), unplayed)
+        missing = self.outages.plays_missing(lists, claimed, unplayed)
         return lists.with_columns(plays_missing=np.asarray(missing))
