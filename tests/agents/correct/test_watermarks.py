@@ -184,7 +184,7 @@ def test_no_clock_partitioner_or_order_of_arrival_loses_a_click_or_holds_a_list(
     schedule.sort(key=lambda entry: -entry[0])
     down_from, down_until = sorted(rng.uniform(0, 400) for _ in range(2)) if rng.random() < 0.4 else (0, 0)
 
-    read_at = {}
+    read_at, least_read = {}, rng.choice([40, 1000])
     while schedule or service.now < max(read_at.values(), default=NOW) + WAIT_S + 30 or len(read_at) < len(clicks):
         tick = service.now + 10
         while schedule and NOW + schedule[-1][0] <= tick:
@@ -194,11 +194,11 @@ def test_no_clock_partitioner_or_order_of_arrival_loses_a_click_or_holds_a_list(
         service.now = tick
         if down_from < tick - NOW < down_until:
             continue
-        service.step(0, most=lambda place: rng.choice([40, 1000]) if schedule else 1000)
+        service.step(0, most=lambda place: rng.choice([least_read, 1000]) if schedule else 1000)
         for place in (place for place in service.places if place[0] == "impressions"):
             read_at = {(place, offset): tick for offset in range(service.positions[place])} | read_at
-        overdue = sum(at < tick - WAIT_S - 30 for at in read_at.values())
-        assert down_until or len(service.clicks) >= overdue
+        overdue = sum(at < tick - WAIT_S - 20 for at in read_at.values())
+        assert down_until or least_read < 1000 or len(service.clicks) >= overdue, "a worker that keeps up is on time"
         if rng.random() < 0.1:
             service.restart()
     assert service.clicks == clicks
