@@ -1,5 +1,6 @@
-# Needs Python 3.11 or later, and for Kafka either Docker or Java 17 with Maven. See docs/development.md.
-PYTHON ?= python3
+# Needs Python 3.14, and for Kafka either Docker or Java 25 with Maven 3.10. See docs/development.md.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN = $(VENV)/bin
 STACK = $(BIN)/python docker/stack.py
@@ -44,14 +45,14 @@ accuracy: $(VENV)/has-dev $(VENV)/has-bench ## Measure accuracy on the public da
 	$(BIN)/python benchmarks/accuracy.py $(PUBLIC_DATA) $(ARGS)
 
 lock: ## Pin the dependencies again, with uv; ARGS=--upgrade takes newer versions
-	uv pip compile -q --universal --python-version 3.11 --all-extras --no-header --no-annotate $(ARGS) \
+	uv pip compile -q --universal --python-version $(PYTHON_VERSION) --all-extras --no-header --no-annotate $(ARGS) \
 		-o constraints.txt pyproject.toml
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
-		{ echo 'Unskew needs Python 3.11 or later: install it, or name it as in `make PYTHON=python3.12`.'; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || \
+		{ echo 'Unskew needs Python $(PYTHON_VERSION): install it, or name it as in `make PYTHON=/opt/python/bin/python3`.'; exit 1; }
 	@$(PYTHON) -m venv $(VENV) >/dev/null || \
-		{ rm -f $@; echo 'Python could not make $(VENV): `apt install python3-venv`.'; exit 1; }
+		{ rm -f $@; echo 'Python could not make $(VENV): `apt install python$(PYTHON_VERSION)-venv`.'; exit 1; }
 
 # uv installs in seconds, so it is used where it is found.
 INSTALL = $(shell uv --version >/dev/null 2>&1 && echo 'uv pip install --compile-bytecode -p $(BIN)/python' || echo '$(BIN)/python -m pip install')

@@ -1,7 +1,7 @@
 """What the tasks of `correct` and `learn` share: one partition, its table, and the stage that is loaded from it."""
 
 import time
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Protocol
 
 from faust.types import TP
 
@@ -17,10 +17,7 @@ class HasState(Protocol):
     state: State
 
 
-Stage = TypeVar("Stage", bound=HasState)
-
-
-class StatefulTask(Task, Generic[Stage]):
+class StatefulTask[Stage: HasState](Task):
     source: ClassVar[str]  # the role of the topic that it reads
     stage: Stage
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import aiokafka
 from aiokafka.errors import CommitFailedError, IllegalStateError
@@ -21,8 +21,6 @@ from unskew.streams.patches.app import App
 from unskew.streams.prefetch import HEARTBEAT_S, Fetch, Poll, PrefetchBuffer
 from unskew.streams.producer import ProducerBatch
 from unskew.streams.topics import Topic
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -105,7 +103,7 @@ class Task:
             await self._commit_positions()
             await self.release()
 
-    async def compute(self, work: Callable[[], Result]) -> Result:
+    async def compute[Result](self, work: Callable[[], Result]) -> Result:
         def timed() -> Result:
             started, cpu_s = time.thread_time(), self.context.health.cpu_s
             result = work()
@@ -139,6 +137,6 @@ class Task:
                 await self.context.app.consumer.commit_positions(
                     {tp: (at, self.commit_note(tp)) for tp, at in moved.items()}
                 )
-            except (CommitFailedError, IllegalStateError):
+            except CommitFailedError, IllegalStateError:
                 return  # a rebalance: the next owner sends these again
             self._committed |= moved

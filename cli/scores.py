@@ -37,7 +37,7 @@ def scores(
     print(f"{status.items:,} items and {status.users:,} users, from events up to {when:%Y-%m-%d %H:%M:%S} UTC")
 
 
-def top_table(reader: "Reader", user: str | None, top: int) -> "Table":
+def top_table(reader: Reader, user: str | None, top: int) -> Table:
     import numpy as np
     from rich import box
     from rich.table import Column, Table

@@ -22,19 +22,19 @@ class BinaryArray:
         self.data.flags.writeable = False  # or each loop would be compiled twice
 
     @classmethod
-    def of(cls, values: "Binaries") -> "BinaryArray":
+    def of(cls, values: Binaries) -> BinaryArray:
         if isinstance(values, BinaryArray):
             return values
         sizes = np.array([-1 if value is None else len(value) for value in values], np.int64)
         return cls._end_to_end(b"".join(filter(None, values)), sizes)
 
     @classmethod
-    def of_text(cls, texts: pl.Series) -> "BinaryArray":
+    def of_text(cls, texts: pl.Series) -> BinaryArray:
         sizes = texts.str.len_bytes().cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
         return cls._end_to_end(texts.str.join("").cast(pl.Binary).item(), sizes)
 
     @classmethod
-    def of_lines(cls, lines: bytes) -> "BinaryArray":
+    def of_lines(cls, lines: bytes) -> BinaryArray:
         """Each line ends with a line feed, which stays in `data`."""
         data = np.frombuffer(lines, np.uint8)
         ends = np.flatnonzero(data == ord("\n"))
@@ -42,7 +42,7 @@ class BinaryArray:
         return cls(data, ends - sizes, sizes)
 
     @classmethod
-    def _end_to_end(cls, data: bytes, sizes: Ints) -> "BinaryArray":
+    def _end_to_end(cls, data: bytes, sizes: Ints) -> BinaryArray:
         present = np.maximum(sizes, 0)
         return cls(np.frombuffer(data, np.uint8), np.cumsum(present) - present, sizes)
 
@@ -58,10 +58,10 @@ class BinaryArray:
         for start, size in zip(self.starts.tolist(), self.sizes.tolist(), strict=True):
             yield None if size < 0 else data[start : start + size].tobytes()
 
-    def take(self, rows: slice | Ints) -> "BinaryArray":
+    def take(self, rows: slice | Ints) -> BinaryArray:
         return BinaryArray(self.data, self.starts[rows], self.sizes[rows])
 
-    def inner(self, front: int, back: int) -> "BinaryArray":
+    def inner(self, front: int, back: int) -> BinaryArray:
         """Without so many bytes at either end."""
         return BinaryArray(self.data, self.starts + front, self.sizes - front - back)
 

@@ -48,7 +48,7 @@ class Block:
         return packed.getvalue()
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "Block":
+    def unpack(cls, packed: bytes) -> Block:
         header = zlib.decompressobj()
         version, kind, metadata = orjson.loads(header.decompress(packed))
         require_format(version)

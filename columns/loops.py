@@ -1,7 +1,7 @@
 """How loops are compiled, with Numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -15,15 +15,12 @@ ONE = f32(1)  # a plain 1 would make the arithmetic around it 64-bit
 Unsigned = NDArray[np.uint32]  # rows that spare a compiled loop the check for a negative index
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles a loop that cannot be vectorised, on first use, and keeps the result on disk."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def tight_loop(function: Function) -> Function:
+def tight_loop[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled loop that may reorder its sums, and that counts no references, so it must not allocate.
 
     Counting references to the tables at each step took a fifth of the time.
@@ -32,7 +29,7 @@ def tight_loop(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A step of a `tight_loop`. As a call of its own it would spend longer on passing the tables than on its work.
 
     In any other loop, a step that branches may count references to its arrays each time, which is far slower.

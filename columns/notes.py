@@ -2,13 +2,11 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, cast
 
 
 @dataclass(frozen=True)
-class Note(Generic[T]):
+class Note[T]:
     """`name` is stored, so it never changes. The type must come back from JSON as it went: no tuples, no structs."""
 
     name: str
@@ -19,19 +17,19 @@ class Notes:
     def __init__(self, values: dict[str, Any] | None = None) -> None:
         self.values = values or {}
 
-    def __getitem__(self, note: Note[T]) -> T:
+    def __getitem__[T](self, note: Note[T]) -> T:
         """It starts as a copy of the default, and may be changed in place."""
         if note.name not in self.values and note.default is not None:
             self.values[note.name] = copy.deepcopy(note.default)
         return cast(T, self.values.get(note.name))
 
-    def __setitem__(self, note: Note[T], value: T) -> None:
+    def __setitem__[T](self, note: Note[T], value: T) -> None:
         """None is stored as no note."""
         if value is None:
             self.values.pop(note.name, None)
         else:
             self.values[note.name] = value
 
-    def setdefault(self, note: Note[T], value: T) -> T:
+    def setdefault[T](self, note: Note[T], value: T) -> T:
         """The value that it was first given."""
         return cast(T, self.values.setdefault(note.name, value))

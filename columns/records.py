@@ -21,7 +21,7 @@ class Records:
     values: BinaryArray | None
 
     @classmethod
-    def encoded(cls, role: str, keys: Iterable[str | bytes | None], values: Iterable[bytes]) -> "Records":
+    def encoded(cls, role: str, keys: Iterable[str | bytes | None], values: Iterable[bytes]) -> Records:
         return cls(role, pl.Series(list(keys)), lines_of(BinaryArray.of(list(values))))
 
     @property

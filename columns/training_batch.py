@@ -169,7 +169,7 @@ class Lists(Events):
         """By list."""
         return np.asarray(np.nan_to_num(self.frame["clicked"].list.len().to_numpy()), np.intp)
 
-    def longest_plays(self) -> "Plays":
+    def longest_plays(self) -> Plays:
         """The longest play behind each of `clicks`, with all that a correction reads. It came from its list."""
         measures = self.frame["played_ms", "duration_ms"]
         frame = pl.DataFrame([column.explode(empty_as_null=False, keep_nulls=False) for column in measures])
@@ -305,7 +305,7 @@ class TrainingBatch:
         self.edits = by_kind.get("playlists")
 
     @classmethod
-    def of(cls, frames: dict[str, pl.DataFrame]) -> "TrainingBatch":
+    def of(cls, frames: dict[str, pl.DataFrame]) -> TrainingBatch:
         views: dict[str, type[Events]] = {"impressions": Lists, "plays": Plays, "ratings": Ratings}
         return cls(**{kind: views.get(kind, Events)(frames[kind]) for kind in FEEDBACK if kind in frames})
 

@@ -1,9 +1,9 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/unskew && /opt/unskew/bin/pip install --no-cache-dir -c constraints.txt .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 RUN useradd --uid 10001 --create-home unskew && install -d -o unskew /data
 COPY --from=build /opt/unskew /opt/unskew
 ENV PATH=/opt/unskew/bin:$PATH \

@@ -45,7 +45,7 @@ def free_ports(count: int) -> list[int]:
 def has_java() -> bool:
     version = shutil.which("java") and subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
     major = re.search(r'version "(\d+)', version or "")
-    return major is not None and int(major[1]) >= 17
+    return major is not None and int(major[1]) >= 25
 
 
 def has_started(log: Path) -> bool:
@@ -56,19 +56,19 @@ def has_started(log: Path) -> bool:
 def classpath(pom: Path = POM) -> str:
     """The jars that a Maven file names. They are fetched once, into the user's cache."""
     if not has_java():
-        raise SetupError("Kafka needs Java 17 or later: `apt install default-jdk-headless` or `brew install openjdk`.")
+        raise SetupError("Kafka needs Java 25 or later: `apt install openjdk-25-jdk` or `brew install openjdk`.")
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "unskew")
     jars = cache / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     if not jars.exists():
         if not shutil.which("mvn"):
-            raise SetupError("Fetching Kafka needs Maven: `apt install maven` or `brew install maven`.")
+            raise SetupError("Fetching Kafka needs Maven 3.10: `apt install maven` or `brew install maven`.")
         cache.mkdir(parents=True, exist_ok=True)
         # Renamed only when whole, so that an interrupted download is never taken for a finished one.
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             shutil.copy(pom, scratch)
-            fetch = ["mvn", "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+            fetch = ["mvn", "-B", "-q", "enforcer:enforce", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
             if subprocess.run(fetch, cwd=scratch).returncode:
-                raise SetupError("Maven could not fetch Kafka: check the network and ~/.m2/settings.xml.")
+                raise SetupError("Maven could not fetch Kafka: see its error above.")
             if not jars.exists():
                 Path(scratch, "jars").rename(jars)
     return str(jars / "*")

@@ -32,7 +32,7 @@ def lacks_kafka(stack: Stack) -> bool:
 
 def up(stack: Stack) -> dict[str, int]:
     if lacks_kafka(stack):
-        raise SetupError("Kafka needs Docker, or Java 17 and Maven: `apt install maven` or `brew install maven`.")
+        raise SetupError("Kafka needs Docker, or Java 25 and Maven: `apt install maven` or `brew install maven`.")
     ports = stack.up(chosen_ports())
     print(f"Kafka      {HOST}:{ports['kafka']}")
     print(f"Metrics    http://{HOST}:{ports['worker']}/metrics")
@@ -43,7 +43,7 @@ def up(stack: Stack) -> dict[str, int]:
 
 def demo(stack: Stack) -> int:
     if lacks_kafka(stack):
-        print("There is neither Docker nor Java 17 here, so the demo runs through replay, with no broker.", flush=True)
+        print("There is neither Docker nor Java 25 here, so the demo runs through replay, with no broker.", flush=True)
         return subprocess.call([UNSKEW, "demo"])
     ports = up(stack)
     failed = subprocess.call(

@@ -2,14 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from unskew.schemas.biases import Bias
 from unskew.schemas.errors import UnskewError
 
 log = logging.getLogger("unskew")
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 ADVICE = "It failed with {}, and is switched off until the worker restarts. Please report this, with the log."
 
@@ -17,13 +14,13 @@ ADVICE = "It failed with {}, and is switched off until the worker restarts. Plea
 class Failures(dict[str, str]):
     """The estimators that are switched off, each with its error. Nothing is stored, so a restart tries them again."""
 
-    def attempt(
+    def attempt[**Arguments, Result](
         self, name: str, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result | None:
         """Gives None if the work raises. Settings that don't fit, and a lack of memory, are no fault of its own."""
         try:
             return work(*args, **kwargs)
-        except (UnskewError, MemoryError):
+        except UnskewError, MemoryError:
             raise
         except Exception as error:
             if name not in self:

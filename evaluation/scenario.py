@@ -132,7 +132,7 @@ class Scenario:
     def change_ms(self) -> int:
         return self.start_ms + round(self.change_at * self.days * DAY_MS)
 
-    def random(self, part: str) -> "Generator":
+    def random(self, part: str) -> Generator:
         """Each part draws from its own stream, so that turning one dial leaves the other parts' events alone."""
         from numpy.random import default_rng  # every command loads this module, to list its options
 

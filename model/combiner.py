@@ -90,7 +90,7 @@ class Combiner:
         self._state.arrays[self._name] = np.vstack([learner.evidence, weights])
 
     @cached_property
-    def learner(self) -> "FadingRegression":
+    def learner(self) -> FadingRegression:
         from unskew.model.regression import FadingRegression  # takes a second, which the smallest jobs never pay
 
         learner = FadingRegression(self.features)

@@ -8,7 +8,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,11 +16,9 @@ from unskew.columns.blocks import Frames
 from unskew.schemas.events import FEEDBACK
 from unskew.schemas.settings import Settings
 
-Prediction = TypeVar("Prediction")
-
 
 @dataclass
-class Held(Generic[Prediction]):
+class Held[Prediction]:
     """A batch that waits to be learnt, with what has been predicted for some rows of each kind."""
 
     frames: Frames
@@ -30,7 +27,7 @@ class Held(Generic[Prediction]):
     predictions: list[tuple[str, slice, Prediction]] = field(default_factory=list)
 
 
-def prequential(
+def prequential[Prediction](
     batches: Iterable[Frames],
     settings: Settings,
     predict: Callable[[str, pl.DataFrame], Prediction],
@@ -67,7 +64,7 @@ def prequential(
     yield from release(math.inf)
 
 
-def _predict_until(
+def _predict_until[Prediction](
     held: Held[Prediction], kind: str, until: float, predict: Callable[[str, pl.DataFrame], Prediction]
 ) -> None:
     if kind in held.frames and (start := held.next_row[kind]) < (end := _rows_until(held.frames[kind], until)):

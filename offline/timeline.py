@@ -46,14 +46,14 @@ class Timeline:
         self.period = [time_of(min(ends)), time_of(max(ends))] if ends else []
 
     @classmethod
-    def of(cls, batches: Iterable[InputBatch], folder: Path, settings: Settings) -> "Timeline":
+    def of(cls, batches: Iterable[InputBatch], folder: Path, settings: Settings) -> Timeline:
         _sort(batches, folder, settings)
         return cls(folder)
 
     @classmethod
     def of_files(
         cls, files: list[EventFile], folder: Path, settings: Settings, shares: int = 1, report: Report = quiet
-    ) -> "Timeline":
+    ) -> Timeline:
         """Each share of the decoding has a process. What an interrupted call left in `folder` is not done again."""
         if shares == 1:
             return cls.of(input_batches(files, settings, report), folder, settings)

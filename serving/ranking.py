@@ -43,7 +43,7 @@ class Ranker:
         if policies.calibration and len(order):
             order = order[self._calibrated(rows[order], merits[order], policies.calibration, limit)]
         order = order if policies.anchors else order[:limit]
-        ranking.items = list(map(Ranked, [item_ids[at] for at in order.tolist()], listed(scores[order])))
+        ranking.items = list(map(Ranked, [item_ids[at] for at in order.tolist()], listed(scores[order]), strict=True))
         if policies.anchors:
             ranking.items = anchors.place(ranking.items, self._tracks(barred), policies.anchors, limit)
         if policies.exploration:

@@ -4,13 +4,12 @@ import hashlib
 import secrets
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Literal, TypeVar
+from typing import Literal
 
-T = TypeVar("T")
 Groups = list[list[int]]
 
 
-def shuffle(
+def shuffle[T](
     items: Sequence[T],
     key: str | int | None = None,
     *,

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
@@ -24,9 +24,6 @@ class Sink(Protocol):
     def apply(self, records: Iterable[Pair]) -> None: ...
 
 
-Copy = TypeVar("Copy", bound=Sink)
-
-
 class Latest(dict[str, bytes]):
     """The plainest copy: each key's last value. Iterate over `.copy()`, since the thread may be writing."""
 
@@ -38,7 +35,7 @@ class Latest(dict[str, bytes]):
                 self[key] = value
 
 
-class Follower(Generic[Copy]):
+class Follower[Copy: Sink]:
     """`copy` is empty until the whole topic has been read. It outlasts outages, during which `problem` is set."""
 
     def __init__(

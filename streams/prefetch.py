@@ -30,7 +30,7 @@ class Fetch(NamedTuple):
     def size(self) -> int:
         return sum(len(batch.records) for batch in self.batches)
 
-    def then(self, later: "Fetch") -> "Fetch":
+    def then(self, later: Fetch) -> Fetch:
         """The earliest start is kept, so that a reader that was sent back is seen to have been."""
         start = min((fetch.start for fetch in (self, later) if fetch.start is not None), default=None)
         return later._replace(batches=self.batches + later.batches, start=start)
@@ -58,7 +58,7 @@ class PrefetchBuffer:
     due_at: float = 0  # when the stage wants its next tick even if no record comes
     _is_asking: bool = True
     _gathered: dict[TP, Fetch] = field(default_factory=dict)
-    _offered: "Poll | None" = None
+    _offered: Poll | None = None
     _offered_at: float = 0
 
     @property
@@ -74,7 +74,7 @@ class PrefetchBuffer:
             return HEARTBEAT_S
         return 0 if self._has_records() else max(0, self.due_at - time.monotonic())
 
-    def offer(self, fetches: dict[TP, Fetch]) -> "Poll | None":
+    def offer(self, fetches: dict[TP, Fetch]) -> Poll | None:
         """The poll to deliver, if these fetches or the time call for one."""
         now, gathered, taken = time.monotonic(), self._gathered, frozenset() if self.paused else self.partitions
         for tp in self.partitions & fetches.keys():
@@ -86,7 +86,7 @@ class PrefetchBuffer:
         self._offered_at = now
         return self._offered
 
-    def accept(self, poll: "Poll") -> bool:
+    def accept(self, poll: Poll) -> bool:
         """False for a poll that has been taken before."""
         if poll is not self._offered:
             return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from operator import methodcaller
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,8 +28,6 @@ from unskew.schemas.biases import Bias
 from unskew.schemas.scores import VERSION
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.corrections import Corrections
-
-Result = TypeVar("Result")
 
 MODEL = ModelFields.name
 GENERATION = Note("generation", 0)  # names this state apart from any that a rebuild makes
@@ -111,10 +109,10 @@ class Trainer:
         fields = self._fields(methodcaller("model_fields"))
         return self._stamp() | {name: value for some in fields for name, value in some.items()}
 
-    def _run(self, name: str, work: Callable[..., Result], *arguments: object) -> Result | None:
+    def _run[Result](self, name: str, work: Callable[..., Result], *arguments: object) -> Result | None:
         return None if name in self.failures else self.failures.attempt(name, work, *arguments)
 
-    def _fields(self, of: Callable[[Estimator], Result]) -> list[Result]:
+    def _fields[Result](self, of: Callable[[Estimator], Result]) -> list[Result]:
         """The model's, without which no record may be published, and then those of each estimator that gives some."""
         model, *others = reversed(self.estimators)
         return [of(model), *filter(None, (self.failures.attempt(each.name, of, each) for each in others))]

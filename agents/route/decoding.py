@@ -94,7 +94,7 @@ def _parsed(stamp: float | str) -> float:
                 return float(stamp)
         moment = datetime.fromisoformat(str(stamp))
         return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return np.nan
 
 

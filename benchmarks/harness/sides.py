@@ -22,7 +22,7 @@ def unskew_commands(brokers, prefix, folder, workers):
 
 def streams_commands(brokers, prefix, folder, threads):
     jars = classpath(PEERS / "pom.xml")
-    subprocess.run(["javac", "-cp", jars, "-d", folder, PEERS / "WithStreams.java"], check=True)
+    subprocess.run(["javac", "--release", "25", "-cp", jars, "-d", folder, PEERS / "WithStreams.java"], check=True)
     java = ["java", "-Xmx2g", "-XX:+UseParallelGC", "-cp", f"{jars}{os.pathsep}{folder}"]
     return [([*java, "WithStreams", brokers, prefix, folder, str(threads)], {})]
 

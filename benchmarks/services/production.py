@@ -52,7 +52,7 @@ class Visits:
     liking: np.ndarray
 
     @classmethod
-    def of(cls, world: World, users: np.ndarray, times: np.ndarray, items: np.ndarray) -> "Visits":
+    def of(cls, world: World, users: np.ndarray, times: np.ndarray, items: np.ndarray) -> Visits:
         items = world.rng.permuted(items, axis=1)
         return cls(world, users, times, items, world.liking(users[:, None], items))
 

@@ -27,20 +27,20 @@ class Lists:
     def some(self, share: float | np.ndarray) -> np.ndarray:
         return self.world.rng.random(len(self)) < share
 
-    def sort(self, keys: np.ndarray, which: np.ndarray | slice = slice(None), start: int = 0) -> "Lists":
+    def sort(self, keys: np.ndarray, which: np.ndarray | slice = slice(None), start: int = 0) -> Lists:
         """Puts the chosen lists in falling order of `keys`, below their first `start` items."""
         order = best_first(keys[which, start:])
         for values in (self.items, self.appeal, self.scores):
             values[which, start:] = take(values[which, start:], order)
         return self
 
-    def shuffle(self, which: float | np.ndarray, start: int = 0) -> "Lists":
+    def shuffle(self, which: float | np.ndarray, start: int = 0) -> Lists:
         """Shuffles a share of the lists, or those in a mask, and says so in the log."""
         which = self.some(which) if np.isscalar(which) else which
         self.groups[which, start:] = True
         return self.sort(self.world.rng.random(self.items.shape), which, start)
 
-    def put_first(self, which: np.ndarray, items: np.ndarray, marked: bool) -> "Lists":
+    def put_first(self, which: np.ndarray, items: np.ndarray, marked: bool) -> Lists:
         """Puts an item, which must be no candidate, on top of the chosen lists. Their last item drops off."""
         appeal, scores = self.world.appeal(self.users, items), sigmoid(self.world.known(self.users, items))
         for values, first in ((self.items, items), (self.appeal, appeal), (self.scores, scores)):

@@ -20,7 +20,7 @@ class Regret:
     value: np.ndarray  # users × items
 
     @classmethod
-    def sample(cls, rng: np.random.Generator, users: np.ndarray, items: np.ndarray, value: Callable) -> "Regret":
+    def sample(cls, rng: np.random.Generator, users: np.ndarray, items: np.ndarray, value: Callable) -> Regret:
         items = rng.permutation(np.unique(items))  # so that tied scores choose at random
         users = rng.permutation(np.unique(users))[: min(JUDGED_USERS, JUDGED_PAIRS // len(items))]
         return cls(users, items, value(users[:, None], items[None, :]))

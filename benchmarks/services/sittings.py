@@ -39,16 +39,16 @@ class Sittings:
     def honest(self) -> np.ndarray:
         return self.world.liking(self.users, self.items) + self.whim
 
-    def sort(self, keys: np.ndarray) -> "Sittings":
+    def sort(self, keys: np.ndarray) -> Sittings:
         order = best_first(keys)
         self.items, self.whim = take(self.items, order), take(self.whim, order)
         return self
 
-    def with_moods(self) -> "Sittings":
+    def with_moods(self) -> Sittings:
         self.whim += self.rng.normal(0, 0.4, self.users.shape)
         return self
 
-    def with_series(self, share: float) -> "Sittings":
+    def with_series(self, share: float) -> Sittings:
         """Gives some sittings to one series in order. A viewer's feeling for it drifts from episode to episode."""
         series = best_first(self.rng.random((self.world.users, SERIES)))[:, :SITTINGS].reshape(-1, 1)
         which = self.rng.random(len(series)) < share

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -36,10 +35,7 @@ class Run:
         return (self.load() if self.frame is None else self.frame).slice(self.taken)
 
 
-AnyRun = TypeVar("AnyRun", bound=Run)
-
-
-def take_earliest(
+def take_earliest[AnyRun: Run](
     runs: Iterable[AnyRun], by: str, until: float, most: int, with_ties: int
 ) -> list[tuple[AnyRun, pl.DataFrame]]:
     """Takes `most` rows, none later than `until`, or up to `with_ties` so as not to part rows of equal order.

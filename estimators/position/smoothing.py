@@ -25,7 +25,7 @@ class Gaussian(NamedTuple):
     mean: Floats
     covariance: Floats
 
-    def anchored(self, cell: int) -> "Gaussian":
+    def anchored(self, cell: int) -> Gaussian:
         """With 0 in this cell."""
         spread = self.covariance
         return Gaussian(self.mean - self.mean[cell], spread - spread[cell] - spread[:, [cell]] + spread[cell, cell])

@@ -18,7 +18,7 @@ class ShuffledSlots:
     size: Ints
 
     @classmethod
-    def of(cls, lists: Lists) -> "ShuffledSlots":
+    def of(cls, lists: Lists) -> ShuffledSlots:
         designs, design_of = lists.shuffles
         shuffled = np.flatnonzero(design_of >= 0)
         # For each design, a row for each slot: the slot, and its rank in its group.

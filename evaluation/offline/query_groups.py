@@ -26,7 +26,7 @@ class Entries:
     weight: Floats  # of that label
 
     @classmethod
-    def of(cls, group: Ints, **columns: np.ndarray) -> "Entries":
+    def of(cls, group: Ints, **columns: np.ndarray) -> Entries:
         ones, unknown = np.ones(len(group)), np.full(len(group), np.nan)
         defaults: dict[str, np.ndarray] = {
             "gain": ones,
@@ -38,7 +38,7 @@ class Entries:
         defaults |= {"ranker_score": unknown, "ranker": np.full(len(group), -1)}
         return cls(group, **(defaults | columns))
 
-    def take(self, at: Ints) -> "Entries":
+    def take(self, at: Ints) -> Entries:
         return Entries(*(getattr(self, column.name)[at] for column in fields(self)))
 
 

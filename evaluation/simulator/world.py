@@ -58,7 +58,7 @@ class World:
     items: Items
 
     @classmethod
-    def create(cls, scenario: Scenario) -> "World":
+    def create(cls, scenario: Scenario) -> World:
         return cls(scenario, _draw_users(scenario), _draw_items(scenario))
 
     @cached_property

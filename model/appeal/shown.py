@@ -31,7 +31,7 @@ UNRECOGNISED_SLOTS = 400_000  # about how long our own order teaches before it i
 
 
 class ShownLists:
-    def __init__(self, appeal: "Appeal", tuning: Tuning, settings: Settings) -> None:
+    def __init__(self, appeal: Appeal, tuning: Tuning, settings: Settings) -> None:
         state, self._appeal, self._notes = appeal.state, appeal, appeal.state.notes
         self.rounds = Rounds(state, f"{NAME}.lists", shortest=512, fewest=16_000, longest=262_144)
         self.source, self._ranker_weight = Source(appeal, self.rounds, tuning), settings.model.ranker_weight

@@ -26,10 +26,10 @@ class Slots(NamedTuple):
     propensity: Floats
     frequency: Floats
 
-    def take(self, at: np.ndarray | slice) -> "Slots":
+    def take(self, at: np.ndarray | slice) -> Slots:
         return Slots._make(column[at] for column in self)
 
-    def times(self, factor: np.ndarray) -> "Slots":
+    def times(self, factor: np.ndarray) -> Slots:
         return self._replace(frequency=self.frequency * factor)
 
     def examples(self, corrected: bool, *features: Floats) -> Examples:

@@ -44,7 +44,7 @@ class Field(Section, frozen=True):
         try:
             if self.zone:
                 zoneinfo.ZoneInfo(self.zone)
-        except (LookupError, ValueError, OSError):
+        except LookupError, ValueError, OSError:
             raise ValueError(f"zone is {self.zone!r}, expected a name such as Europe/Berlin") from None
 
 

@@ -18,7 +18,7 @@ class Operation(NamedTuple):
 
 def _score(reader: Reader, asked: api.ScoreRequest) -> api.ScoreList:
     columns = map(listed, reader.scores(asked.user_id, asked.item_ids, asked.ranker_scores, asked.ranker).values())
-    return api.ScoreList(list(map(api.Scored, map(str, asked.item_ids), *columns)))
+    return api.ScoreList(list(map(api.Scored, map(str, asked.item_ids), *columns, strict=True)))
 
 
 def _rank(reader: Reader, asked: api.RankRequest) -> api.Ranking:

@@ -4,7 +4,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -13,7 +12,6 @@ from unskew.schemas.profiles import Item, User
 from unskew.schemas.scores import ITEM_PREFIX, MODEL_KEY, USER_PREFIX, VERSION, ModelRecord, Record
 from unskew.serving.scores.generation import Generation
 
-Kind = TypeVar("Kind", bound=Record)
 BYTES_AT_ONCE = 1 << 18
 
 
@@ -31,7 +29,7 @@ class ScoreStore:
         self._generations: dict[int, Generation] = defaultdict(Generation)
 
     @classmethod
-    def load(cls, out: Path) -> "ScoreStore":
+    def load(cls, out: Path) -> ScoreStore:
         """From a replay's output folder, or its scores file."""
         store, path = cls(), out / "scores.jsonl" if out.is_dir() else out
         try:
@@ -103,7 +101,7 @@ def _key_of(line: bytes) -> str:
         raise UnskewError(f"the line that starts {line[:60]!r} is no score record: {error}") from None
 
 
-def _decode(decode: Callable[[bytes], Kind], key: str, value: bytes) -> Kind:
+def _decode[Kind: Record](decode: Callable[[bytes], Kind], key: str, value: bytes) -> Kind:
     try:
         try:
             record = decode(value)

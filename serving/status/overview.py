@@ -66,7 +66,7 @@ class Overview:
     def score_age_s(self) -> float | None:
         return self._age("published_at")
 
-    def rate_since(self, earlier: "Overview") -> float | None:
+    def rate_since(self, earlier: Overview) -> float | None:
         """Events a second between two announcements. None unless there has been a new one."""
         if not (self.status and earlier.status) or self.events < earlier.events:
             return None

@@ -70,7 +70,7 @@ class Watch:
         )
 
 
-def overviews(settings: Settings) -> Generator[Overview, None, None]:
+def overviews(settings: Settings) -> Generator[Overview]:
     """The present state, each time that it is asked for."""
     try:
         with (

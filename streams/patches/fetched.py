@@ -64,10 +64,10 @@ class FetchedBatch:
         """It could not have been made otherwise."""
         return True
 
-    def __iter__(self) -> Iterator["FetchedBatch"]:
+    def __iter__(self) -> Iterator[FetchedBatch]:
         return iter([self] if self.count else [])
 
-    def __next__(self) -> "FetchedBatch":
+    def __next__(self) -> FetchedBatch:
         return next(iter(self))
 
     @property

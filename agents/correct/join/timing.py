@@ -20,12 +20,12 @@ class Timing(NamedTuple):
     behind: Flags  # a list that is dated before those that came ahead of it
 
     @classmethod
-    def of(cls, events: pl.DataFrame) -> "Timing":
+    def of(cls, events: pl.DataFrame) -> Timing:
         absent = np.full(events.height, np.nan)
         sent, order = (events[name].to_numpy() if name in events.columns else absent for name in ("sent", ORDER))
         return cls(events["timestamp"].to_numpy(), sent, order == BEHIND)
 
-    def at(self, rows: Ints) -> "Timing":
+    def at(self, rows: Ints) -> Timing:
         return Timing(self.time[rows], self.sent[rows], self.behind[rows])
 
     def is_live(self, settings: Settings) -> Flags:

@@ -25,7 +25,7 @@ class Choices:
     clicked: Floats
 
     @classmethod
-    def of(cls, lists: Lists) -> "Choices":
+    def of(cls, lists: Lists) -> Choices:
         offered = lists.observed & summarised(lists)
         chosen = np.zeros(len(lists), bool)
         chosen[lists.list_of[lists.clicks[offered[lists.clicks]]]] = True

@@ -26,7 +26,7 @@ class Axis:
     high: float
 
     @classmethod
-    def over(cls, differences: Iterable[Difference]) -> "Axis":
+    def over(cls, differences: Iterable[Difference]) -> Axis:
         ends = [0.0, *(found.gap + side * (found.margin or 0) for found in differences for side in (-1, 1))]
         pad = (max(ends) - min(ends)) * 0.05 or 0.001
         return cls(min(ends) - pad, max(ends) + pad)
