@@ -23,7 +23,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     # On the devices' clocks, once it has had enough events:
     start: int | None = None
     time: int | None = None  # most of its latest events are dated after this
-    in_order: bool = False  # whether earlier ones can be expected to stop coming
+    ordered_through: int | None = None  # earlier ones can be expected to have stopped coming
 
 
 def marker(kinds: dict[str, list[str]], progress: dict[str, Progress]) -> Block:

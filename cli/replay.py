@@ -34,12 +34,12 @@ def replay(
         )
     status, console = pipeline.learn.status(), Console()
     status["counts"]["skipped"] = pipeline.skipped
-    if not pipeline.correct.sent and status["counts"]["dead"]:
+    if not pipeline.correct.taken and status["counts"]["dead"]:
         with (letters := out / "dead-letters.jsonl").open("rb") as file:
             first = orjson.loads(file.readline())
         why = plain(f"{first['file']} line {first['line']}: {first['reason']}")
         raise UnskewError(f"no event was valid. {letters} has all {status['counts']['dead']:,}; the first is {why}")
-    if not pipeline.correct.sent and pipeline.skipped:
+    if not pipeline.correct.taken and pipeline.skipped:
         raise UnskewError(f"the mapping's `when` and `unless` chose none of the {pipeline.skipped:,} records")
     console.print(summary(status, pipeline.trainer.biases), "")
     console.print(plain(f"Labels, scores, biases and dead letters are in {out}"), soft_wrap=True)

@@ -27,7 +27,8 @@ class KeyedTable:
         room = 5 << (room // 5).bit_length()
         self.name, self.limit, self.idle_s = name, limit, idle_s
         self.now = 0
-        self.pinned_by: tuple[str, ...] = ()  # columns of flags: a row with one set is never idle, and goes last
+        self.pinned_by = ""  # a column of flags: a row with it set is never idle, and goes last when the table is full
+        self.kept_by = ""  # the same, but only the latest go last, up to a quarter of the table
         self.end = 0  # no row at or past this one is in use
         self.keys: Keys = np.zeros(room, np.uint64)  # 0 in a free row
         self.changed: Flags = np.zeros(room, bool)
@@ -91,12 +92,14 @@ class KeyedTable:
         if len(self) <= self.limit and self.now - self._swept_at < min(self.idle_s / 16, 3600):
             return 0
         self._swept_at, live = self.now, self.live()
-        pinned = np.zeros(len(live), bool)
-        for name in self.columns.keys() & self.pinned_by:
-            pinned |= self.columns[name][live]
-        idle = ~pinned & (self.columns["used_at"][live] < self.now - self.idle_s)
+        kept, pinned = (
+            self.columns[name][live] if name in self.columns else np.zeros(len(live), bool)
+            for name in (self.kept_by, self.pinned_by)
+        )
+        idle = ~(kept | pinned) & (self.columns["used_at"][live] < self.now - self.idle_s)
         surplus, evicted = len(live) - int(idle.sum()) - self.limit, live[:0]
         if surplus > 0:
+            pinned |= kept & ~np.isin(live, self.least_used(live[kept], int(kept.sum()) - self.limit // 4))
             evicted = self.least_used(live[~pinned & ~idle], surplus + self.limit // 10)
             evicted = np.append(evicted, self.least_used(live[pinned], surplus - len(evicted)))
         self.remove(np.sort(np.append(live[idle], evicted)))

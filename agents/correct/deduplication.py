@@ -39,7 +39,8 @@ class Deduplicator:
     def __init__(self, store: Store, state: State, settings: Settings, counts: Counter[str], dead: DeadLetters) -> None:
         self._counts, self._dead, self._window_s = counts, dead, settings.memory.repeat_window_s
         self._most = settings.limits.recent_ids // settings.partitions + 1
-        self._seen = state.table("recent_events", 1 << 31, self._window_s)
+        self._seen = state.table("recent_events", 1 << 31, np.inf)
+        self._expired_before = 0.0
         self.archive = IdArchive(store, state.notes, settings.limits.older_ids // settings.partitions)
         # Every partition hears of every id, so these are forgotten the cheap way: the older of two tables at a time.
         self._turns = state.notes[TURNS]
@@ -95,9 +96,12 @@ class Deduplicator:
         return Timing(time, sent, known["behind"]), np.where(np.isnan(arrived), time, arrived)
 
     def make_room(self, read_through: float) -> None:
-        """Moves the least recent ids to disk. They expire there once all that came within the window has been read."""
-        seen = self._seen
-        self.archive.expire(read_through / 1000 - self._window_s)
+        """Moves the least recent ids to disk. An id expires once all that came within its window has been read."""
+        seen, before_s = self._seen, min(read_through / 1000, self._seen.now) - self._window_s
+        self.archive.expire(before_s)
+        if before_s > self._expired_before + self._window_s / 16:
+            self._expired_before, live = before_s, seen.live()
+            seen.remove(live[seen.columns["used_at"][live] < before_s])
         if len(seen) > self._most:
             entries = np.zeros(len(rows := seen.least_used(seen.live(), len(seen) - self._most // 2)), ENTRY)
             for name in COLUMNS:
@@ -106,7 +110,10 @@ class Deduplicator:
                 seen.keys[rows],
                 np.maximum(entries["arrived"], seen.columns["used_at"][rows]),
             )
-            self.archive.add(entries)
+            other_times = self._seen.column("other_time", np.int64)[rows]
+            other_halves = entries[other_times > 0]
+            other_halves["time"] = other_times[other_times > 0]
+            self.archive.add(np.concatenate([entries, other_halves]))
             seen.remove(np.sort(rows))
 
     def _column(self, name: str) -> np.ndarray:
@@ -132,6 +139,8 @@ class Deduplicator:
         new = verdicts[order] == NEW
         for name, values in (*timing._asdict().items(), ("arrived", arrived)):
             self._column(name)[rows[new]] = np.nan_to_num(values[order[new]])
+        if (other := verdicts[order] == OTHER_HALF).any():
+            self._seen.column("other_time", np.int64)[rows[other]] = timing.time[order[other]]
         return verdicts
 
     def _recall(self, ids: Keys, times: Ints) -> None:

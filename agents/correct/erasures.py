@@ -8,6 +8,7 @@ import polars as pl
 from unskew.agents.correct.join.timing import Timing
 from unskew.columns.arrays import Flags
 from unskew.columns.blocks import rows_where
+from unskew.columns.keys import pair_keys
 from unskew.columns.storage.saved_state import SavedState
 from unskew.schemas.settings import Settings
 from unskew.schemas.settings.memory import DAY_S
@@ -19,17 +20,24 @@ class ErasureFilter:
     def __init__(self, saved: SavedState, settings: Settings, counts: Counter[str]) -> None:
         self._saved, self._counts, self._ahead_ms = saved, counts, settings.max_ahead_s * 1000
         # No limit on rows: a forgotten erasure would let the user back in.
-        self._erased = saved.state.table("erasures", 1 << 31, settings.memory.erasure_days * DAY_S)
+        self._erased, self._ids = (
+            saved.state.table(name, 1 << 31, settings.memory.erasure_days * DAY_S)
+            for name in ("erasures", "erasure_ids")
+        )
 
-    def erase(self, erasures: pl.DataFrame) -> pl.DataFrame:
+    def erase(self, erasures: pl.DataFrame, sent_after: float) -> pl.DataFrame:
         """Returns those that are new. One that comes again must not erase the user that later events have started."""
         erasures = erasures.unique(["user", "timestamp"], keep="first", maintain_order=True)
-        rows, (times, sent, _) = self._erased.touch(erasures["user"].to_numpy()), Timing.of(erasures)
+        users, (times, sent, _) = erasures["user"].to_numpy(), Timing.of(erasures)
+        rows, ids = self._erased.touch(users), pair_keys(users, times.astype(np.uint64))
         until, sent_until = self._erased.column("until", np.int64), self._erased.column("sent", np.int64)
-        is_new = times > until[rows]
-        first_sent = is_new | ((times == until[rows]) & (sent_until[rows] == 0))  # it may have come from a file before
+        is_latest = times == until[rows]
+        is_new = (self._ids.find(ids) < 0) & ~is_latest
+        first_sent = is_new | (is_latest & (sent_until[rows] == 0))  # it may have come from a file before
+        sent = np.nan_to_num(np.maximum(sent, sent_after)).astype(np.int64)
+        self._ids.touch(ids)
         np.maximum.at(until, rows, times)
-        np.maximum.at(sent_until, rows[first_sent], np.nan_to_num(sent[first_sent]).astype(np.int64))
+        np.maximum.at(sent_until, rows[first_sent], sent[first_sent])
         if (new := erasures.filter(is_new)).height:
             self._saved.erase(new["user"].to_numpy())
         return new

@@ -1,8 +1,8 @@
 """The ids of events that have left the table of recent ones, on disk for the rest of the window for repeats.
 
 An event that is sent again has its original's timestamp, so ids are filed in blocks by time, and only the blocks with
-that time are read. A play's second half, and a play that names a list, have other timestamps. For those, hints of a
-fixed size remember under which time the latest ids were filed.
+that time are read. A play's second half, when it first comes, and a play that names a list have other timestamps. For
+those, hints of a fixed size remember under which time the latest ids were filed.
 """
 
 import numpy as np
@@ -51,7 +51,8 @@ class IdArchive:
             return found[0]
         filed = _hinted_times(self._hints, np.array(ids))
         if times is not None:
-            filed = np.where((filed < 0) & (times <= self._unhinted_through), times, filed)
+            unhinted = (times != filed) & (times <= self._unhinted_through)
+            ids, filed = np.append(ids, ids[unhinted]), np.append(filed, times[unhinted])
         order = np.flatnonzero(filed >= 0)
         order = order[np.argsort(filed[order])]
         ids, filed = ids[order], filed[order]
@@ -62,7 +63,7 @@ class IdArchive:
             found.append(nearest[nearest["id"] == wanted])
         if len(read) > MOST_OVERLAPPING:
             self._merge_deepest(read[self._blocks["first"][read] < self._blocks["last"][read]])
-        return _one_for_each_id(np.concatenate(found))
+        return _fullest(np.concatenate(found), "id")
 
     def expire(self, before_s: float) -> None:
         self._expired_before = before_s
@@ -80,7 +81,7 @@ class IdArchive:
             merged = wide[(first <= time) & (time <= last)][: 4 * MOST_OVERLAPPING]
             entries = np.concatenate([self._load(block) for block in self._blocks[merged]])
             self._delete(merged)
-            self._file(_one_for_each_id(entries[entries["arrived"] >= self._expired_before]))
+            self._file(_fullest(entries[entries["arrived"] >= self._expired_before], "id", "time"))
 
     def _hint(self, entries: np.ndarray) -> None:
         lost = _add_hints(self._hints, entries["id"].copy(), entries["time"].astype(np.uint64))
@@ -109,10 +110,12 @@ def _key(block: tuple[int, ...]) -> bytes:
     return (PREFIX + "{:012} {} {} {} {}".format(*block)).encode()
 
 
-def _one_for_each_id(entries: np.ndarray) -> np.ndarray:
-    """An entry that went back to the table is filed again, perhaps with its other half."""
-    entries = entries.take(np.lexsort([~entries["halves"], entries["id"]]))
-    return entries.take(np.unique(entries["id"], return_index=True)[1])
+def _fullest(entries: np.ndarray, *by: str) -> np.ndarray:
+    """One of those that agree in these fields. An entry that went back to the table may have gained its other half."""
+    entries = entries.take(np.lexsort([~entries["halves"], *(entries[name] for name in by[::-1])]))
+    is_first = np.ones(len(entries), bool)
+    is_first[1:] = np.any([entries[name][1:] != entries[name][:-1] for name in by], axis=0)
+    return entries[is_first]
 
 
 @compiled

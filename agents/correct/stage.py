@@ -21,6 +21,7 @@ from unskew.agents.correct.offsets import TRANSPORT, OffsetFilter
 from unskew.agents.correct.upgrade import upgrade, upgraded
 from unskew.agents.correct.watermarks import ALWAYS, WatermarkTracker
 from unskew.agents.reports import PartitionReport
+from unskew.agents.route.progress import ORDER
 from unskew.columns.arrays import Keys
 from unskew.columns.blocks import Block, Frames, without
 from unskew.columns.keys import keys_of
@@ -66,14 +67,14 @@ class CorrectStage:
         self._join = JoinStore(store, state, settings, self.counts)
         self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in FEEDBACK if kind != "impressions"}
         self._durations = state.table("durations", settings.limits.items, math.inf)
-        self._durations.pinned_by = ("listed",)
+        self._durations.pinned_by = "listed"
         self._outdated = upgrade(store, state, self._join.clicks, self.counts)
         self._for_learn: list[Block] = []
         self._reported: PartitionReport | None = None
         self.learned: LearnedCounts = {}  # for the task to keep up to date, if `learn` runs apart
 
     @property
-    def sent(self) -> int:
+    def taken(self) -> int:
         """Events handed to `learn` so far."""
         return sum(self.counts[name] for name in COUNTED_AS.values())
 
@@ -118,7 +119,7 @@ class CorrectStage:
             if kind in feedback:
                 self._accept(kind, *self._deduplicator.first_times(kind, feedback[kind], self._erasures.without_erased))
         self.watermarks = self._tracker.watermarks()
-        self._deduplicator.make_room(self.watermarks.plays_read)
+        self._deduplicator.make_room(min(self.watermarks.plays_read, self.watermarks.lists_read))
 
     def take(self) -> Frames:
         """The next batch of events in time order, and of the lists that close."""
@@ -172,7 +173,7 @@ class CorrectStage:
         if kind == "dead":
             self._dead.add(events)
         elif kind == "erasures":
-            if (new := self._erasures.erase(events)).height:
+            if (new := self._erasures.erase(events, self._tracker.erasures_read)).height:
                 self._for_learn.append(Block(kind, without(new, *TRANSPORT)))
         else:
             catalogue.enter(self._durations, events, fields=())
@@ -191,7 +192,7 @@ class CorrectStage:
             lists = _list_keys(events)
             plays = events.with_columns(strength=strength, late=self._are_late(events, lists, on_arrival=True))
             self._join.add_plays(plays.with_columns(list=lists), _names(sources))
-            self._waiting[kind].push(without(plays, "source", "arrived"))
+            self._waiting[kind].push(without(plays, "source", "arrived", ORDER))
         else:
             self._waiting[kind].push(without(events, "counts", "source", "arrived"))
 
@@ -244,7 +245,7 @@ class CorrectStage:
             self._tracker.is_backfilling,
             self._tracker.slowest(by_event_time=not overdue) if is_held and not self._tracker.is_backfilling else None,
             due_at,
-            self._join.outages.silent_sources,
+            self._join.sources.silent,
             dict(self.state.notes[FORGOTTEN]),
             dict(self._failures),
         )

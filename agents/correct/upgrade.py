@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.correct.join.clicks import UNCLAIMED, WaitingClicks
-from unskew.agents.correct.join.outages import CLICKED, LISTS, SURFACES, TIME
+from unskew.agents.correct.join.outages.surfaces import FIELDS, SURFACES
 from unskew.agents.correct.watermarks import BACKFILL, END, Backfill
 from unskew.columns.blocks import Block, stack
 from unskew.columns.state import State
@@ -22,8 +22,9 @@ def upgrade(store: Store, state: State, clicks: WaitingClicks, counts: Counter[s
         return {}
     state.notes[END], state.notes[BACKFILL] = clock["end"], _backfill(clock["history"]) if "history" in clock else None
     for surface, old in notes.pop("click_rates").items() if "click_rates" in notes else ():
-        rate = state.notes[SURFACES][surface] = [0.0] * (TIME + 1)
-        rate[LISTS], rate[CLICKED] = old["lists"], old["clicked"]
+        state.notes[SURFACES][surface] = [old[name] if name in ("lists", "clicked") else 0.0 for name in FIELDS]
+    if (seen := state.tables.get("recent_events")) is not None:
+        seen.column("arrived", np.int64)[:], seen.changed[seen.live()] = seen.columns["used_at"] * np.int64(1000), True
     if (begun := state.tables.get("slot_lists")) is not None:
         begun.column("arrived", np.int64)[:], begun.changed[begun.live()] = begun.column("time", np.int64), True
     notes.pop("fresh_times", None)

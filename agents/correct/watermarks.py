@@ -73,6 +73,11 @@ class WatermarkTracker:
     def is_backfilling(self) -> bool:
         return bool((backfill := self._notes[BACKFILL]) and not backfill["complete"])
 
+    @property
+    def erasures_read(self) -> float:
+        """Any erasure that has yet to come reached Kafka after this."""
+        return min(self._read_through("erasures").values(), default=0)
+
     def watermarks(self) -> Watermarks:
         if self.is_backfilling or not self._sources:
             return Watermarks()
@@ -113,7 +118,7 @@ class WatermarkTracker:
     def _times_in_order(self) -> dict[str, float]:
         """A source of lists alone counts only once some list of it can have come in order."""
         sources = self._carrying("plays") | {name: s for name, s in self._carrying("impressions").items() if s.start}
-        return {name: source.time if source.time and source.in_order else NEVER for name, source in sources.items()}
+        return {name: source.ordered_through or NEVER for name, source in sources.items()}
 
     def _end(self) -> float:
         end, unheard = self._notes[END], Progress()

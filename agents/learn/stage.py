@@ -43,7 +43,7 @@ class LearnStage:
         self._reports = msgspec.convert(self.state.notes[REPORTS], dict[str, PartitionReport])
         self.trainer = Trainer(self.state, settings)
         self._tables = {"item": self.trainer.items, "user": self.trainer.users}
-        self.trainer.items.pinned_by = ("listed", DELISTED)
+        self.trainer.items.pinned_by, self.trainer.items.kept_by = "listed", DELISTED
         self._tombstones: list[Records] = []
         for prefix, rows in self._tables.items():
             rows.before_removal.append(partial(self._add_tombstones, prefix))

@@ -57,7 +57,7 @@ class Trainer:
         rows = catalogue.enter(self.items, entries)
         self.items.column("id", TEXT)[rows] = entries["item_id"].to_list()
         self.items.column("named", bool)[rows] = True
-        countries.locate_items(self.state, self.items, rows)
+        self._run("countries", countries.locate_items, self.state, self.items, rows)
         for estimator in self.estimators:
             self.failures.attempt(estimator.name, estimator.catalogued, rows)
         self._run(MODEL, self.model.learn_items, rows, entries["timestamp"].fill_null(0).to_numpy())
@@ -66,16 +66,16 @@ class Trainer:
         for events in batch.all_events():
             self._place(events)
             if countries.COUNTRY in self.items.columns:
-                countries.locate_users(self.state, self.users, events)
+                self._run("countries", countries.locate_users, self.state, self.users, events)
             self.state.notes[LATEST_TIME] = max(self.state.notes[LATEST_TIME] or 0, int(events.time.max()))
         trust_in(batch, self.state)
         if batch.lists is not None and (batch.lists.has("shuffled") or batch.lists.has("row_shuffled")):
             self._run(MODEL, self._forecast, batch.lists)
         if batch.ratings is not None:
-            observe_scale(batch.ratings, self.state)
+            self._run("rating_scale", observe_scale, batch.ratings, self.state)
         apply_corrections(batch, self.parameters, self.failures)
         if batch.lists is not None and batch.lists.has("ranker_scores") and Duration.name in self.parameters:
-            self._label_plays(batch.lists)
+            self._run(MODEL, self._label_plays, batch.lists)
         self._run(MODEL, self.model.learn, batch)
         for estimator in self.estimators:
             self._run(estimator.name, estimator.observe, batch)
@@ -94,8 +94,8 @@ class Trainer:
             self.biases += [_explained(bias, observes) for bias in estimate.biases]
             if estimate.parameters is not None and not observes:
                 self.parameters[estimator.name] = estimate.parameters
+        self._run(MODEL, self.model.keep_corrections, self.parameters)
         self.biases += self.failures.biases()
-        self.model.keep_corrections(self.parameters)
 
     def item_records(self, rows: Ints) -> pl.DataFrame:
         fields = [field for some in self._fields(methodcaller("item_fields", rows)) for field in some]

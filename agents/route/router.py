@@ -16,6 +16,8 @@ from unskew.schemas.events import FEEDBACK
 from unskew.schemas.mapping.topics import source_name
 from unskew.schemas.settings import Settings
 
+JOINED = "impressions", "plays"
+
 
 class Router:
     """`kinds` names every source of the service with the kinds of event in it, and `sources` are this worker's."""
@@ -46,8 +48,9 @@ class Router:
         return replace(inputs, sent=sent.astype(np.int64))
 
     def _ordered(self, frames: Frames, sources: list[Source], now: float) -> Frames:
-        """Moves each source's event time on, and notes how the lists stand."""
-        if not (feedback := [frames[kind] for kind in sorted(FEEDBACK.keys() & frames, key="impressions".__ne__)]):
+        """Moves each source's event time on, and notes how the lists and plays stand."""
+        kinds = [kind for kind in FEEDBACK if kind in frames]
+        if not (feedback := [frames[kind] for kind in kinds]):
             return frames
         source_of, offsets, times = (_joined(feedback, name) for name in ("source", "offset", "timestamp"))
         order = np.lexsort([offsets, source_of]) if len(feedback) > 1 else np.arange(len(times))
@@ -55,9 +58,10 @@ class Router:
         for source, rows in zip(sources, np.split(order, cuts), strict=True):
             if len(rows):
                 standing[rows] = source.event_time.advance(times[rows], now * 1000, self._settings)
-        if (lists := frames.get("impressions")) is None:
-            return frames
-        return frames | {"impressions": lists.with_columns(pl.Series(ORDER, standing[: lists.height]))}
+        by_kind = zip(kinds, np.split(standing, np.cumsum(list(map(len, feedback)))[:-1]), strict=True)
+        return frames | {
+            kind: frames[kind].with_columns(pl.Series(ORDER, its)) for kind, its in by_kind if kind in JOINED
+        }
 
 
 def _joined(frames: list[pl.DataFrame], column: str) -> Ints:

@@ -50,7 +50,7 @@ class PairTable:
         return {
             "levels": levels.tolist(),
             "W": table.round(4).tolist(),
-            "k": round(float(pull * covariance / max(before @ table**2, 1e-30)), 4),
+            "k": round(float(pull * covariance / np.maximum(before @ table**2, 1e-30)), 4),
             "naive": round(float(covariance / (before @ deviation**2)), 4),
             "pair_test": {
                 "chi_square": round(chi_square, 1),

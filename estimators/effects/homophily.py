@@ -72,7 +72,7 @@ class Homophily(Effect):
         plays, names = self._by_country("plays").sums, countries_in(self.state)
         listed = self.items.column(COUNTRY, np.uint8)[self.items.column("listed", bool)]
         stock = np.bincount(listed, minlength=len(names) + 1)
-        catalogue = stock / max(stock[1:].sum(), 1)
+        catalogue = stock / np.maximum(stock[1:].sum(), 1)
         ratio, margin, played = jackknife(plays, lambda sums: _domestic_share(sums) / _share_abroad(sums))
         shown = self._by_country("impressions").sums.sum(axis=0)
         with np.errstate(all="ignore"):

@@ -90,7 +90,7 @@ def posterior(wins: Floats, shapes: list[Gaussian], bends: tuple[float, ...] = B
 
 def of_rates(clicks: Floats, expected: Floats) -> Floats:
     """The curve of clicks over expected clicks. Only a cell with few clicks leans much on the others."""
-    wins = 2 * np.outer(clicks, expected) / max(expected.sum(), 1e-9)
+    wins = 2 * np.outer(clicks, expected) / np.maximum(expected.sum(), 1e-9)
     return posterior(wins, plain_shapes(len(wins))[:1], (0.15, max(BENDS))).curve.anchored(0).mean
 
 

@@ -164,7 +164,7 @@ class Surface:
     def end_spell(self, curve: Curve) -> bool:
         """Starts a new spell if this one is long enough. True if the curve changed in it."""
         whole, spell = self.wins(curve.source, 0), self.wins(curve.source, 1)
-        share = spell.sum() / whole.sum()
+        share = float(spell.sum() / whole.sum())
         if spell.sum() / 2 < SPELL_CLICKS or share < SPELL_SHARE:
             return False
         changed = share < 0.9 and _differs(curve.estimate, np.maximum(whole - spell, 0), spell, share)

@@ -133,7 +133,7 @@ class SelfSelection(Estimator):
     def _popularity(self, keys: Keys, sums: Floats) -> Factor:
         """Counts are shrunk to their mean by as much as chance explains of their spread. Items are the sample here."""
         counts = sums[:, 0]
-        real = max(1 - counts.mean() / max(counts.var(), 1e-9), 0)
+        real = max(1 - counts.mean() / np.maximum(counts.var(), 1e-9), 0)
         weights, clipped, efficiency = self._inverse(real * counts + (1 - real) * counts.mean(), counts)
         columns, group = np.c_[sums, sums * weights[:, None]].T, group_of(keys)
         by_group = np.array([np.bincount(group, column, GROUPS) for column in columns], float).T

@@ -102,7 +102,7 @@ class Evidence:
         if not len(time):
             return np.ones(0)
         clock = self._clock
-        halvings, weights = fading(clock[0] or time.min(), time, self._half_life_ms, self._least)
+        halvings, weights = fading(float(clock[0] or time.min()), time, self._half_life_ms, self._least)
         clock[:] = max(clock[0], time.max()), clock[1] + len(time), clock[2] + halvings
         self.sums[...] *= 0.5**halvings
         return weights

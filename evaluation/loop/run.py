@@ -98,7 +98,7 @@ def _found(world: World, ranks: Array, is_new: Array) -> float:
     users, items = np.ogrid[: len(ranks), : len(is_new)]
     true = Truth(world, pl.DataFrame(), None).of(_signal(world), users, items)
     deserving = is_new & (true >= np.sort(true)[:, [-_top(world)]])
-    return float((deserving & (ranks <= _top(world))).sum() / max(deserving.sum(), 1))
+    return float((deserving & (ranks <= _top(world))).sum() / np.maximum(deserving.sum(), 1))
 
 
 def _signal(world: World) -> Signal:

@@ -32,7 +32,7 @@ def _run(events: Events, settings: Settings) -> tuple[Findings, float]:
     """Also gives the seconds from the first list to the last."""
     evaluator, pipeline = Evaluator(settings), Pipeline(settings)
     evaluator.run(pipeline.training_batches(blocks_of(events, settings)))
-    if not pipeline.correct.sent:
+    if not pipeline.correct.taken:
         letter = pipeline.first_dead_letter
         why = f"; the first was refused as {orjson.loads(letter)['reason']!r}" if letter else ""
         raise UnskewError(f"found no valid list, play or rating to evaluate{why}. `unskew check` has the details")

@@ -49,7 +49,7 @@ def _sessions(world: World, random: np.random.Generator) -> tuple[Array, Array, 
     """The user, time and mood of each rating, ordered by user and then time."""
     count = world.scenario.ratings
     session = np.cumsum(random.random(count) < 1 / SESSION_LENGTH)
-    sessions = session.max(initial=0) + 1
+    sessions = int(session.max(initial=0)) + 1
     elapsed = np.cumsum(1000 + random.exponential(40_000, count)).astype(np.int64)
     elapsed -= elapsed[np.searchsorted(session, session)]
     user = world.draw_users(sessions, random)[session]

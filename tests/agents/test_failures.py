@@ -4,6 +4,7 @@ import pytest
 from stages import Stages, T, rated, run
 from traffic import traffic
 
+from unskew.agents.learn import trainer
 from unskew.agents.learn.status import never_falling
 from unskew.estimators.popularity import Popularity
 from unskew.estimators.position import Position
@@ -28,6 +29,8 @@ def spoil_and_fail(batch, _parameters):
         *((Position, method, "position") for method in ("__init__", "observe", "estimate", "correct")),
         (Popularity, "item_fields", "popularity"),
         (Recommender, "learn", "model"),
+        (Recommender, "keep_corrections", "model"),
+        (trainer, "observe_scale", "rating_scale"),
     ],
 )
 def test_labels_and_erasures_go_on_and_a_restart_tries_it_again(monkeypatch, caplog, owner, method, name):

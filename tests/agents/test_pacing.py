@@ -43,7 +43,7 @@ def test_a_partition_labels_only_two_batches_more_than_has_been_learnt_from_it(e
         correct.learned = {str(number): {"ratings": 1000}, "other": {"ratings": elsewhere}}
         while correct.has_work and not correct.is_ahead:
             correct.take()
-    assert max(correct.sent for correct in stages.correct) == most
+    assert max(correct.taken for correct in stages.correct) == most
 
 
 def test_less_memory_makes_smaller_batches_with_the_same_lists():

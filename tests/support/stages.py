@@ -27,7 +27,7 @@ def carried(blocks):
 
 def read_to(time=None, read_through=0):
     """The blocks which say that orderly history has been read up to a time, or to its end."""
-    progress = Progress(0, behind_since=None) if time is None else Progress(start=1, time=time, in_order=True)
+    progress = Progress(0, behind_since=None) if time is None else Progress(start=1, time=time, ordered_through=time)
     progress.read_through = read_through
     end = Block("end", metadata={"positions": {"all": 0}, "through": None})
     return end, marker({"all": list(EVENTS)}, {"all": progress})
@@ -70,6 +70,7 @@ class Stages:
     def reach(self, time=None, read_through=0):
         """Runs until there is nothing to do, with the sources read up to `time`, or to their end."""
         for stage in self.correct:
+            stage.state.advance(self.now)
             stage.receive(*read_to(time, read_through))
         self.now += 0.002
         return self.work()

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from unskew.agents.route.progress import ORDER
 from unskew.columns.blocks import rows_where
 from unskew.columns.keys import keys_of, pair_keys
 from unskew.columns.notes import Note, Notes
@@ -38,7 +39,7 @@ class WaitingClicks:
         users, late = plays["user"].to_numpy(), plays["late"].eq_missing(True)
         lists = plays["list"].to_numpy()
         clicks = plays.select(
-            *(name for name in ("timestamp", "sent", "arrived", "source") if name in plays.columns),
+            *(name for name in ("timestamp", "sent", "arrived", "source", ORDER) if name in plays.columns),
             *(
                 (pl.col(name) if name in plays.columns else pl.lit(None)).cast(pl.Float32).alias(name)
                 for name in MEASURES

@@ -34,11 +34,11 @@ class Joined(NamedTuple):
 def join(
     closing: pl.DataFrame,
     clicks: EventTimeBuffer,
-    dated_through: float,
+    dates: list[tuple[float, float]],
     still_open: Iterable[EventTimeBuffer],
     settings: Settings,
 ) -> Joined:
-    """Takes lists in time order, and reads the waiting plays up to a date, since any of them may have a wrong clock."""
+    """Takes lists in time order, and reads every waiting play within `dates`, since any clock may be wrong."""
     lists, timing = Lists(closing), Timing.of(closing)
     targets = KeyedTable("targets", room=2 * len(lists))
     rows = targets.touch(np.concatenate([pair_keys(lists.user, keys_of(closing["impression_id"])), lists.user]))
@@ -49,7 +49,7 @@ def join(
     end = np.nanmax(timing.sent) if is_live else timing.time[-1]
     found, next_play = [], end + settings.join_window_s * 1000
     for number, run in enumerate(clicks.runs):
-        if run.first <= dated_through:
+        if any(first <= run.last and run.first <= last for first, last in dates):
             waiting = run.rest()
             times, rows = Timing.of(waiting)[int(is_live)], targets.find(waiting["target"].to_numpy())
             next_play = times.min(where=times > end, initial=next_play)

@@ -9,8 +9,10 @@ import polars as pl
 from unskew.agents.correct.join.clicks import WaitingClicks
 from unskew.agents.correct.join.matching import join
 from unskew.agents.correct.join.open_lists import OpenLists
-from unskew.agents.correct.join.outages import Outages
+from unskew.agents.correct.join.outages import plays_missing
+from unskew.agents.correct.join.outages.sources import SourceGaps
 from unskew.agents.correct.join.slot_rows import timed_by_list, whole_lists
+from unskew.agents.correct.join.timing import Timing
 from unskew.agents.correct.watermarks import ALWAYS, NEVER, Watermarks
 from unskew.columns.ordering import sorted_by
 from unskew.columns.state import State
@@ -23,7 +25,7 @@ class JoinStore:
         self._state, self._settings = state, settings
         self.lists = OpenLists(store, state.notes, settings)
         self.clicks = WaitingClicks(store, state.notes, settings, counts)
-        self.outages = Outages(state.notes)
+        self.sources = SourceGaps(state.notes)
         self.buffers = (*self.lists.queues, self.clicks.buffer)
 
     def add_lists(self, lists: pl.DataFrame) -> None:
@@ -32,7 +34,7 @@ class JoinStore:
 
     def add_plays(self, plays: pl.DataFrame, sources: list[str]) -> None:
         """Their column `source` has places in `sources`."""
-        self.clicks.add(plays.with_columns(source=self.outages.numbers_of(sources)[plays["source"].to_numpy()]))
+        self.clicks.add(plays.with_columns(source=self.sources.numbers_of(sources)[plays["source"].to_numpy()]))
 
     def close(
         self, watermarks: Watermarks, most: int, wanted: Callable[[pl.DataFrame], pl.DataFrame]
@@ -40,20 +42,25 @@ class JoinStore:
         """A batch of the lists whose time is up, as far as they are `wanted`, joined with their plays."""
         joined = None
         if (due := self.lists.due(watermarks)) and (closing := wanted(self.lists.close(*due, most, watermarks))).height:
-            joined = self._joined(
-                whole_lists(sorted_by(closing, "timestamp")), by_event_time=due[0] is self.lists.history
-            )
+            lists = whole_lists(sorted_by(closing, "timestamp"))
+            is_history = due[0] is self.lists.history and lists["timestamp"][-1] <= max(watermarks.join, watermarks.end)
+            joined = self._joined(lists, self._dates_near(lists) if is_history else [(NEVER, ALWAYS)])
         if watermarks.end > NEVER and not len(self.lists):
             self.clicks.settle()
         self.clicks.expire(watermarks.lists_read, self.lists.first_arrival)
         return joined
 
-    def _joined(self, closing: pl.DataFrame, by_event_time: bool) -> pl.DataFrame:
-        """In a backlog, the plays that were read far ahead of their lists are left unread."""
+    def _dates_near(self, lists: pl.DataFrame) -> list[tuple[float, float]]:
+        """Where the plays of orderly history may be dated, so that the rest of a backlog can be left unread."""
         reach_ms = (self._settings.join_window_s + self._settings.max_ahead_s) * 1000
-        dated_through = closing["timestamp"][-1] + reach_ms if by_event_time else ALWAYS
-        lists, claimed, next_play = join(closing, self.clicks.buffer, dated_through, self.lists.queues, self._settings)
+        times, sent, _ = Timing.of(lists)
+        if np.isnan(sent).all():
+            return [(times[0] - reach_ms, times[-1] + reach_ms)]
+        first_sent, last_sent = float(np.nanmin(sent)), float(np.nanmax(sent))
+        return [(NEVER, times[-1] + reach_ms), (first_sent - reach_ms, last_sent + reach_ms)]
+
+    def _joined(self, closing: pl.DataFrame, dates: list[tuple[float, float]]) -> pl.DataFrame:
+        lists, claimed, next_play = join(closing, self.clicks.buffer, dates, self.lists.queues, self._settings)
         self.clicks.claim(claimed)
         unplayed = sum(queue.about(next_play) for queue in self.lists.queues)
-        missing = self.outages.plays_missing(lists, claimed, unplayed)
-        return lists.with_columns(plays_missing=np.asarray(missing))
+        return lists.with_columns(plays_missing=plays_missing(lists, claimed, unplayed, self._state.notes))

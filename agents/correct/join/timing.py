@@ -17,7 +17,7 @@ class Timing(NamedTuple):
 
     time: Floats
     sent: Floats
-    behind: Flags  # a list that is dated before those that came ahead of it
+    behind: Flags  # dated before those that came ahead of it
 
     @classmethod
     def of(cls, events: pl.DataFrame) -> Timing:
@@ -40,7 +40,7 @@ def in_time(plays: Timing, lists: Timing, settings: Settings) -> Flags:
     """
     delay, window = plays.time - lists.time, settings.join_window_s * 1000
     too_early_to_be_true = (delay < 0) & ~np.isnan(plays.sent)
-    sent_in_time = (plays.sent - lists.sent <= window) & (lists.behind | plays.is_live(settings))
+    sent_in_time = (plays.sent - lists.sent <= window) & (lists.behind | plays.behind | plays.is_live(settings))
     return np.asarray((np.abs(delay) <= window) | too_early_to_be_true | sent_in_time)
 
 

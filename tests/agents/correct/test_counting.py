@@ -41,8 +41,13 @@ def test_repeats_are_caught_only_within_the_window():
     stages = run({"memory": {"repeat_window_s": 100}}, ratings=[rated("a", 4)])
     for wait, labels in (90, 1), (120, 2):
         stages.now += wait
-        stages.send("ratings", [rated("a", 4)])
+        stages.reach(read_through=stages.now * 1000).send("ratings", [rated("a", 4)])
         assert len(stages.reach().labels()) == labels
+
+
+def test_a_repeat_is_caught_though_no_worker_ran_for_longer_than_the_window():
+    service = Inputs(memory={"repeat_window_s": 100}).produce("ratings", [rated("a", 4)]).wait(10)
+    assert len(service.produce("ratings", [rated("a", 4)]).step(1000).step().labels()) == 1
 
 
 def test_a_play_logged_at_its_start_and_end_has_two_labels_one_click_and_one_count():
@@ -236,6 +241,15 @@ def test_a_long_play_counts_once_and_a_late_one_is_late_after_their_ids_have_lef
     )
 
 
+def test_both_halves_of_a_play_are_known_again_however_much_came_between(few_ids):
+    halves = [played("a", 1, event_id="p"), played("a", 9000, event_id="p", played_ms=899_000)]
+    stages = run({"partitions": 1}, plays=halves)
+    for half in halves[::-1]:
+        flood(stages, 20_000, start=stages.offsets["ratings", 0])
+        stages.send("plays", [half])
+    assert len(stages.reach().labels("play")) == 2
+
+
 def test_ids_in_any_order_are_found_in_few_blocks_and_leave_the_disk_after_their_window(few_ids):
     rng, stages = random.Random(0), Stages(partitions=1, memory={"repeat_window_s": 1000})
     ratings = [rated("a", 3, rng.randrange(10**6), event_id=f"r{n}") for n in range(12_000)]
@@ -262,6 +276,21 @@ def test_an_erasure_covers_what_a_fast_clock_sent_before_it_and_nothing_sent_aft
         service.step(0, most=lambda place: not rebuilt)
     service.step(most=lambda place: 9 * (place[0] != "erasures"))
     assert list(service.wait(200).clicks) == ["after"]
+
+
+def test_a_second_erasure_counts_though_it_is_dated_before_the_first():
+    service = Inputs().step()
+    service.produce("erasures", [service.dated({"user_id": "ann"}, 60)]).wait(10)
+    service.produce("ratings", [service.dated(rated("a", 3), 300)]).wait(10)
+    assert service.scores["user:ann"]
+    assert service.produce("erasures", [service.dated({"user_id": "ann"})]).wait(10).scores["user:ann"] is None
+
+
+def test_an_erasure_covers_what_came_before_it_though_its_producer_stamps_it_early():
+    service = Inputs(join_window_s=100).wait(10)
+    service.produce("impressions", [service.dated(shown("l"), 300)]).wait(20)
+    service.logs["erasures", 0].append((T, orjson.dumps({"timestamp": T, "user_id": "ann"})))
+    assert service.wait(200).clicks == {}
 
 
 def test_nothing_of_a_backlog_is_labelled_until_its_erasures_have_been_read():
@@ -300,3 +329,11 @@ def test_one_off_ids_evict_no_catalogue_entry_and_a_delisted_item_never_expires(
     assert all(stages.scores[f"item:c{n}"]["flags"] == ["adult"] for n in range(95))
     assert stages.scores["item:gone"]["delisted"]
     assert stages.learn.status()["forgotten"]["items"] == 900
+
+
+def test_items_that_were_delisted_long_ago_make_room_for_those_in_use():
+    stages = Stages(memory={"items": 100})
+    stages.send("items", [None] * 95, keys=[f"gone{n}".encode() for n in range(95)])
+    stages.reach().now += 50_000
+    stages.send("plays", [played(f"used{n}") for n in range(50)])
+    assert all(stages.reach().reach().scores[f"item:used{n}"] for n in range(50))

@@ -78,3 +78,15 @@ def test_a_fall_that_lasts_for_days_becomes_the_usual_rate():
         for second in weightless(clicked_at(lambda one: 0.5 if second_of(one) < 2 * 86_400 else 0.1, lists))
     }
     assert {2, 3} <= days <= {1, 2, 3, 4}
+
+
+def test_slow_clocks_do_not_make_an_outage_pass_for_days_old():
+    rng, service = random.Random(0), Inputs({}, partitions=1, **WINDOW).step()
+    for step in range(130):
+        names = [f"{step}-{number}" for number in range(30)]
+        lists = [service.dated(shown(name, user=name), -500_000 * (name.endswith("-0"))) for name in names]
+        plays = [service.dated(played("a", user=name, on=name)) for name in names if step < 30 and rng.random() < 0.5]
+        plays += [service.dated(played("a", user=names[5], on=names[5]))] * (step >= 30)
+        service.produce("impressions", lists).produce("plays", plays).step(5)
+    weights = {label["impression_id"]: label["weight"] for label in service.wait(125).labels("impression")}
+    assert sum(any(weights[f"{step}-1"]) for step in range(40, 130)) == 0

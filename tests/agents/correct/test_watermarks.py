@@ -46,6 +46,39 @@ def test_a_wrong_clock_loses_no_click_and_holds_no_list(list_off_s, play_off_s, 
     assert not any(label["late"] for label in service.labels("play"))
 
 
+def test_a_clock_that_is_set_right_closes_no_list_early():
+    service = Inputs({}, partitions=1, **WINDOW).step()
+
+    def visit(name, off_s):
+        service.produce("impressions", [service.dated(shown(name), off_s)])
+        service.produce("plays", [service.dated(played("a", on=name), off_s)])
+
+    for number in range(100):
+        visit(f"slow{number}", -3 * HOUR_S)
+        service.step(2)
+    for number in range(40):
+        visit(f"right{number}", 0)
+    service.step().produce("plays", [service.dated(played("b", on="slow99"))])
+    assert service.wait(WAIT_S + 15).clicks["slow99"] == [1, 1, 0]
+
+
+def test_a_play_that_is_behind_its_neighbours_is_not_taken_for_late_history():
+    service = Inputs({}, partitions=1, **WINDOW).step()
+    service.produce("impressions", [service.dated(shown(f"l{n}"), -3 * HOUR_S) for n in range(40)])
+    service.produce("plays", [service.dated(played("z", user=f"u{n}")) for n in range(40)])
+    service.produce("plays", [service.dated(played("b", on="l39"), -HOUR_S)])
+    assert service.wait(WAIT_S + 15).clicks["l39"] == [0, 1, 0]
+
+
+def test_lists_from_one_slow_clock_get_their_plays_from_a_right_one():
+    service = Inputs({}, partitions=1, **WINDOW).step()
+    service.produce("plays", [service.dated(played("z", user=f"u{n}"), -4 * HOUR_S) for n in range(40)]).step()
+    for number in range(150):
+        service.produce("impressions", [service.dated(shown(f"l{number}"), -3 * HOUR_S)])
+        service.produce("plays", [service.dated(played("b", on=f"l{number}"))]).step(2)
+    assert list(service.wait(WAIT_S + 15).clicks.values()) == [[0, 1, 0]] * 150
+
+
 def test_a_play_is_late_if_both_its_date_and_its_arrival_say_so():
     service = Inputs(**WINDOW).step()
     service.produce("impressions", [service.dated(shown("l"))]).wait(105)
