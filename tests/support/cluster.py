@@ -84,11 +84,11 @@ class Service:
 
     @cached_property
     def admin(self):
-        return KafkaAdminClient(bootstrap_servers=self.settings.broker_list)
+        return KafkaAdminClient(bootstrap_servers=self.address.split(","))
 
     def producer(self, **options):
         ensure_topics(self.settings)
-        return KafkaProducer(bootstrap_servers=self.settings.broker_list, linger_ms=20, batch_size=200_000, **options)
+        return KafkaProducer(bootstrap_servers=self.address.split(","), linger_ms=20, batch_size=200_000, **options)
 
     def send(self, events, producer=None, keyed=True):
         """Takes (kind, event) pairs, each perhaps followed by a partition. An event may be bytes."""
@@ -109,7 +109,7 @@ class Service:
 
         async def send():
             async with AIOKafkaProducer(
-                bootstrap_servers=self.settings.broker_list, compression_type=codec, linger_ms=20
+                bootstrap_servers=self.address.split(","), compression_type=codec, linger_ms=20
             ) as producer:
                 await asyncio.gather(
                     *[await producer.send(self.settings.topic(kind), orjson.dumps(event)) for kind, event in events]
@@ -125,7 +125,7 @@ class Service:
         """Every committed (key, value) of a topic so far."""
         if role not in self._readers:
             consumer = KafkaConsumer(
-                bootstrap_servers=self.settings.broker_list,
+                bootstrap_servers=self.address.split(","),
                 isolation_level="read_committed",
                 auto_offset_reset="earliest",
                 fetch_max_wait_ms=20,
