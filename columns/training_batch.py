@@ -39,6 +39,10 @@ class Events:
     def has(self, column: str) -> bool:
         return column in self.frame.columns and self.frame[column].null_count() < len(self)
 
+    def column(self, name: str) -> pl.Series:
+        """Null where the frame has none."""
+        return self.frame[name] if name in self.frame.columns else pl.repeat(None, len(self), eager=True).alias(name)
+
     def numbers(self, column: str, absent: float = np.nan) -> Floats:
         if column not in self.frame.columns:
             return np.full(len(self), absent)

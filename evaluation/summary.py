@@ -23,6 +23,7 @@ PLAYS = {
     "late": "too late for their list",
     "unmatched": "named a list or an item that was not shown",
 }
+CONVERSIONS = {"conversions": "labelled", "uncredited": "of them with no click to credit"}
 LEFT_OUT = {"repeated": "repeats", "erased": "erased", "dead": "dead letters", "skipped": "not chosen by the mapping"}
 FULL = ", as tables were full. Raise memory.mib to keep more"
 COLOURS = {"randomized": "green", "observational": "yellow", "unidentified": "dim"}
@@ -46,10 +47,12 @@ def counts_table(status: Mapping[str, Any]) -> Table:
     counts, table = status["counts"], Table.grid(padding=(0, 2))
     forgotten, failures = status.get("forgotten", {}), status.get("failures", {})
     waiting = {"open_lists": "lists, for their window", "waiting_plays": "plays, for a list to claim them"}
+    waiting |= {"waiting_conversions": "conversions, for their clicks' lists"}
     lines = {
         "Events": counted(counts, KINDS) or "none",
         "Plays": counted(counts, PLAYS),
-        "Waiting": counted(status, waiting),
+        "Conversions": counted(counts, CONVERSIONS),
+        "Waiting": counted({**status.get("tables", {}), **status}, waiting),
         "Left out": counted(counts, LEFT_OUT),
         "Dead letters": counted(status["dead"], {cause: cause for cause in status["dead"]}),
         "No evidence": counted(counts, {"plays_missing": "lists shown while plays were not arriving"}),

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 import orjson
+import polars as pl
 
+from unskew.agents.correct.conversions import CONVERSIONS
 from unskew.agents.correct.stage import CorrectStage
 from unskew.agents.epochs import Progress, marker
 from unskew.agents.learn.stage import LearnStage
 from unskew.columns.blocks import Block, Frames, stack
-from unskew.columns.records import Records, encode
+from unskew.columns.records import encode
 from unskew.columns.storage.store import MemoryStore, Store
 from unskew.estimators.estimator import Parameters
 from unskew.offline.formats.reading import Report, quiet
@@ -31,6 +33,7 @@ class Pipeline:
         self.trainer = self.learn.trainer
         self.skipped = 0  # records that no rule of their mapping chose
         self.first_dead_letter: bytes | None = None  # of those that `training_batches` has passed over
+        self.conversions: list[pl.DataFrame] = []  # likewise
 
     @property
     def parameters(self) -> dict[str, Parameters]:
@@ -51,15 +54,13 @@ class Pipeline:
 
     def training_batches(self, blocks: Iterable[Block]) -> Iterator[Frames]:
         """What `learn` would get, for a caller that wants no labels. It may hold `items` and `erasures` too."""
-        for _ in self.batches(blocks):
-            for dead in self.label({}):
+        for frames in self.batches(blocks):
+            self.conversions += [frames[CONVERSIONS]] if CONVERSIONS in frames else []
+            for dead in self.correct.dead_letters():
                 self.first_dead_letter = self.first_dead_letter or next(iter(dead.values or ()))
             sent = [block for block in self.correct.hand_over() if block.frame.height]
             if kinds := dict.fromkeys(block.kind for block in sent):
                 yield {kind: stack(block.frame for block in sent if block.kind == kind) for kind in kinds}
-
-    def label(self, frames: Frames) -> list[Records]:
-        return self.correct.label(frames, self.trainer.parameters)
 
     def train(self, blocks: list[Block] | None = None) -> None:
         """`blocks` are for a caller that has taken them from `correct` itself."""

@@ -12,13 +12,11 @@ import numpy as np
 import orjson
 import polars as pl
 
-from unskew.agents.correct.labels import corrected_labels
 from unskew.agents.learn.trainer import Trainer
 from unskew.agents.route.stage import InputBatch
 from unskew.columns.blocks import Block, Frames
 from unskew.columns.records import Records, encode
 from unskew.estimators.estimator import Parameters
-from unskew.estimators.failures import Failures
 from unskew.offline.formats.finding import event_files
 from unskew.offline.formats.reading import Report, quiet
 from unskew.offline.pipeline import Pipeline, all_blocks, closing, opening, slice_blocks
@@ -72,7 +70,7 @@ def trainer_after(events: Events, settings: Settings) -> Trainer:
     """The trainer after all these events: a folder of files, or frames by kind with the events' own field names."""
     pipeline = Pipeline(settings)
     for _ in pipeline.batches(blocks_of(events, settings)):
-        pipeline.label({})
+        pipeline.correct.dead_letters()
         pipeline.train()
     return pipeline.trainer
 
@@ -130,15 +128,13 @@ def _run(timeline: Timeline, work: Workspace, settings: Settings, report: Report
 def _feed(pipeline: Pipeline, blocks: Iterable[Block], labels: BinaryIO, dead: BinaryIO) -> None:
     """Joining, learning and labelling each have a thread. None reads what another changes, so timing has no say."""
 
-    failures = Failures()
-
     def joined() -> Iterator[tuple[Frames, list[Block]]]:
         for frames in pipeline.batches(blocks):
-            _write(dead, pipeline.correct.label({}, {}))
+            _write(dead, pipeline.correct.dead_letters())
             yield {kind: frame.clone() for kind, frame in frames.items()}, pipeline.correct.hand_over()
 
     def label(frames: Frames, parameters: dict[str, Parameters]) -> None:
-        _write(labels, corrected_labels(frames, parameters, failures))
+        _write(labels, pipeline.correct.label(frames, parameters))
 
     with ThreadPoolExecutor(1) as joiner, ThreadPoolExecutor(1) as labeller:
         batches, labelling = joined(), list[Future[None]]()
@@ -151,6 +147,7 @@ def _feed(pipeline: Pipeline, blocks: Iterable[Block], labels: BinaryIO, dead: B
                 labelling.pop(0).result()
         for future in labelling:
             future.result()
+    pipeline.learn.receive(pipeline.correct.hand_over())  # what the last labels have counted
 
 
 def _write(file: BinaryIO, all_records: Iterable[Records]) -> None:

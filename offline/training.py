@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from unskew.agents.correct.conversions.credit import NO_CLICKS, NO_CONVERSIONS, click_keys, clicks_of, credited
 from unskew.agents.correct.labels import labels_of
 from unskew.agents.learn.trainer import Trainer
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.blocks import Block
-from unskew.columns.training_batch import Lists, TrainingBatch
+from unskew.columns.blocks import Block, stack
+from unskew.columns.training_batch import Lists, Plays, TrainingBatch
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.registry import apply_corrections
 from unskew.offline.formats.reading import Report
@@ -47,14 +48,38 @@ def write_parquet(
     pipeline = Pipeline(settings)
     batches = pipeline.training_batches(all_blocks(timeline, report, "Writing Parquet"))
     in_order = prequential(batches, settings, partial(_scores, pipeline.trainer), early_plays=False)
+    clicks = [NO_CLICKS]
     for number, held in enumerate(in_order):
         parameters = pipeline.parameters if final is None else final
         for kind in held.frames.keys() & NAMES:
-            _table(kind, held, parameters).write_parquet(chunks / f"{kind}-{number:09}.parquet", compression="lz4")
+            apply_corrections(batch := TrainingBatch.of({kind: held.frames[kind]}), parameters)
+            table = _table(kind, batch, held, parameters, pipeline.trainer)
+            table.write_parquet(chunks / f"{kind}-{number:09}.parquet", compression="lz4")
+            clicks += [clicks_of(batch.lists)] if batch.lists and settings.conversions else []
         pipeline.train([Block(kind, frame) for kind, frame in held.frames.items()])
+    conversions = credited(stack([*pipeline.conversions, NO_CONVERSIONS]), stack(clicks), settings)
+    if conversions.height:
+        conversions.drop("in_list").write_parquet(folder / "conversion-labels.parquet")
     for kind, name in NAMES.items():
         if paths := sorted(chunks.glob(f"{kind}-*")):
-            pl.scan_parquet(paths, glob=False, hive_partitioning=False).sink_parquet(folder / f"{name}.parquet")
+            rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+            if kind == "impressions" and settings.conversions and timeline.period:
+                rows = _with_conversions(rows, conversions, timeline.period[1], settings)
+            rows.drop("in_list", strict=False).sink_parquet(folder / f"{name}.parquet")
+
+
+def _with_conversions(slots: pl.LazyFrame, conversions: pl.DataFrame, end: int, settings: Settings) -> pl.LazyFrame:
+    """A window closes for a whole list at once, or keeping the closed rows would drop only clicked ones."""
+    values = conversions.lazy().group_by("in_list").agg(conversion_value=pl.sum("raw"))
+    value, open_ms = (
+        pl.col("conversion_value").fill_null(0),
+        settings.join_window_s * 1000 + settings.conversion_window_ms,
+    )
+    return slots.join(values, "in_list", "left", maintain_order="left").with_columns(
+        value,
+        conversion_label=value / pl.col("propensity"),
+        conversion_window_closed=pl.col("timestamp") + open_ms <= end,
+    )
 
 
 def _scores(trainer: Trainer, kind: str, frame: pl.DataFrame) -> Scores:
@@ -64,13 +89,15 @@ def _scores(trainer: Trainer, kind: str, frame: pl.DataFrame) -> Scores:
     return trainer.predict(events.user[events.list_of] if isinstance(events, Lists) else events.user, events.item)
 
 
-def _table(kind: str, held: Held[Scores], parameters: dict[str, Parameters]) -> pl.DataFrame:
-    apply_corrections(batch := TrainingBatch.of({kind: held.frames[kind]}), parameters)
+def _table(
+    kind: str, batch: TrainingBatch, held: Held[Scores], parameters: dict[str, Parameters], trainer: Trainer
+) -> pl.DataFrame:
     (records,) = labels_of(batch)
     labels = pl.read_ndjson(bytes(records.lines), schema=SCHEMAS[kind])
     starts: Ints = np.arange(labels.height + 1)
     if lists := batch.lists:
-        labels, starts = _by_slot(labels, lists, parameters), lists.starts
+        apply_corrections(TrainingBatch(plays=(plays := trainer.longest_plays(lists))), parameters)
+        labels, starts = _by_slot(labels, lists, plays), lists.starts
     scores = {name: np.full(labels.height, np.nan, np.float32) for name in FIELDS}
     for its_kind, rows, predicted in held.predictions:
         for name, values in predicted.items() if its_kind == kind else ():
@@ -78,10 +105,8 @@ def _table(kind: str, held: Held[Scores], parameters: dict[str, Parameters]) -> 
     return labels.with_columns(**scores).fill_nan(None)
 
 
-def _by_slot(labels: pl.DataFrame, lists: Lists, parameters: dict[str, Parameters]) -> pl.DataFrame:
-    """A clicked slot's `play_label` is that of its longest play."""
-    plays = lists.longest_plays()
-    apply_corrections(TrainingBatch(plays=plays), parameters)
+def _by_slot(labels: pl.DataFrame, lists: Lists, plays: Plays) -> pl.DataFrame:
+    """Takes each clicked slot's longest play."""
     played_ms, play_label = np.full((2, len(lists.slot)), np.nan, np.float32)
     played_ms[lists.clicks], play_label[lists.clicks] = plays.played_ms, plays.label
     slots = labels.drop("item_ids")[lists.list_of]
@@ -95,9 +120,6 @@ def _by_slot(labels: pl.DataFrame, lists: Lists, parameters: dict[str, Parameter
         played_ms=played_ms,
         play_label=play_label,
         ranker_score=np.ascontiguousarray(lists.ranker_scores),
-        **{name: _logged(lists, name).cast(dtype).gather(lists.list_of) for name, dtype in LOGGED.items()},
+        in_list=pl.repeat(None, len(lists.slot), dtype=pl.UInt64, eager=True).scatter(lists.clicks, click_keys(lists)),
+        **{name: lists.column(name).cast(dtype).gather(lists.list_of) for name, dtype in LOGGED.items()},
     )
-
-
-def _logged(lists: Lists, name: str) -> pl.Series:
-    return lists.frame.get_column(name, default=pl.repeat(None, len(lists), eager=True))

@@ -21,7 +21,8 @@ from unskew.schemas.settings import Settings
 from unskew.streams import rocks
 
 STREAMED = ("labels.jsonl", "dead-letters.jsonl")
-OUTPUTS = (*STREAMED, "labels.parquet", "play-labels.parquet", "rating-labels.parquet", "biases.json", "scores.jsonl")
+TABLES = ("labels.parquet", "play-labels.parquet", "rating-labels.parquet", "conversion-labels.parquet")
+OUTPUTS = (*STREAMED, *TABLES, "biases.json", "scores.jsonl")
 STAGES = (b"correct/", b"learn/")
 MARK = b"mark"
 

@@ -55,6 +55,7 @@ SUMMARY_FIELDS = Summary.__struct_fields__
 # A list's optional arrays that have an entry for each item, and what one entry is called in a row for each slot.
 PER_ITEM = {"ranker_scores": "ranker_score", "summaries": "summary"}
 DEFAULTS = {"surface": "default", "action": "play"}
+DEFAULT_VALUE = 1  # of a conversion
 
 
 class Impression(Event):
@@ -118,7 +119,7 @@ class Impression(Event):
 
 
 class Play(Event):
-    """A click, view or listen."""
+    """A click, view or listen, or a conversion."""
 
     timestamp: Timestamp
     user_id: Id
@@ -131,6 +132,13 @@ class Play(Event):
     playlist_id: OptionalId = None
     playlist_owner_id: OptionalId = None
     user_country: Name | None = None
+    value: Number | None = None
+
+
+class UnvaluedPlay(Play, rename={"value": "value of a conversion"}):
+    """A play of a service with no conversions, whose `value` may be anything, like any unknown field."""
+
+    value: Number | None = None
 
 
 class Rating(Event):

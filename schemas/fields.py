@@ -98,5 +98,5 @@ SLOT_ROW_FIELDS = (
     *(name for name in Impression.__struct_fields__ if name not in (*SLOT_FIELDS.values(), "seen_slots", "slots")),
     *SLOT_FIELDS,
     "click",
-    *(name for name in Play.__struct_fields__ if name in NUMERIC_FIELDS),
+    *(name for name in Play.__struct_fields__ if name in NUMERIC_FIELDS and name != "value"),
 )

@@ -50,4 +50,21 @@ class RatingLabel(Label, tag="rating"):
     weight: float
 
 
-AnyLabel = ImpressionLabel | PlayLabel | RatingLabel
+class ConversionLabel(Label, tag="conversion"):
+    """`raw` is its value, and `label` that over the propensity of its click.
+
+    With no click to credit, the list's fields are null and the propensity is 1.
+    """
+
+    event_id: str | None
+    impression_id: str | None
+    item_id: str
+    action: str
+    surface: str | None
+    slot: int | None
+    raw: float
+    propensity: float
+    label: float
+
+
+AnyLabel = ImpressionLabel | PlayLabel | RatingLabel | ConversionLabel

@@ -6,25 +6,17 @@ import polars as pl
 
 from unskew.columns.arrays import Ints, Keys
 from unskew.columns.binary_array import BinaryArray, lines_of, translation
-from unskew.columns.blocks import Frames
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import SEPARATOR, keys_of, pair_keys, scramble
 from unskew.columns.loops import compiled
 from unskew.columns.records import Records, objects_of
 from unskew.columns.training_batch import Events, Lists, Plays, Ratings, TrainingBatch
-from unskew.estimators.estimator import Parameters
-from unskew.estimators.failures import Failures
-from unskew.estimators.registry import apply_corrections
+from unskew.schemas.labels import ConversionLabel
 
 # What each byte of `item_ids` becomes inside a JSON array of strings.
 IN_ARRAY = [b'","' if chr(byte) == SEPARATOR else orjson.dumps(chr(byte))[1:-1] for byte in range(128)]
 IN_ARRAY += [bytes([byte]) for byte in range(128, 256)]
 _as_json_strings = translation(IN_ARRAY)
-
-
-def corrected_labels(frames: Frames, parameters: dict[str, Parameters], failures: Failures) -> list[Records]:
-    apply_corrections(batch := TrainingBatch.of(frames), parameters, failures)
-    return labels_of(batch)
 
 
 def labels_of(batch: TrainingBatch) -> list[Records]:
@@ -36,6 +28,11 @@ def labels_of(batch: TrainingBatch) -> list[Records]:
     if batch.lists is not None:
         labels.append(Records("labels", batch.lists.frame["user_id"], _lists(batch.lists)))
     return labels
+
+
+def conversion_labels(credited: pl.DataFrame) -> Records:
+    fields = credited.select(pl.lit("conversion").alias("kind"), *ConversionLabel.__struct_fields__)
+    return Records("labels", credited["user_id"], objects_of(fields))
 
 
 def _lists(lists: Lists) -> BinaryArray:
@@ -68,7 +65,7 @@ def _outcomes(lists: Lists) -> BinaryArray:
 
 
 def _plays(plays: Plays) -> BinaryArray:
-    raw = _column(plays, "played_ms").alias("raw")
+    raw = plays.column("played_ms").alias("raw")
     label, weight = pl.Series("label", plays.label, pl.Float32), pl.Series("weight", plays.weight, pl.Float32)
     fields = "event_id", "impression_id", "item_id", "action", raw, label, weight, "own_playlist", "late"
     return objects_of(_fields("play", plays, *fields, _corrections(plays, _applied(plays))))
@@ -81,13 +78,8 @@ def _ratings(ratings: Ratings) -> BinaryArray:
 
 
 def _fields(kind: str, events: Events, *fields: str | pl.Series) -> pl.DataFrame:
-    columns = (_column(events, one) if isinstance(one, str) else one for one in ("user_id", "timestamp", *fields))
+    columns = (events.column(one) if isinstance(one, str) else one for one in ("user_id", "timestamp", *fields))
     return pl.DataFrame([pl.repeat(kind, len(events), eager=True).alias("kind"), *columns])
-
-
-def _column(events: Events, name: str) -> pl.Series:
-    absent = name not in events.frame.columns
-    return pl.repeat(None, len(events), eager=True).alias(name) if absent else events.frame[name]
 
 
 def _applied(events: Events) -> Ints:

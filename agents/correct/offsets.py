@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from unskew.agents.route.progress import IN_ORDER, ORDER, UNCONFIRMED
+from unskew.agents.route.progress import IN_ORDER, JOINED, ORDER, UNCONFIRMED
 from unskew.columns.blocks import Block, rows_where
 from unskew.columns.notes import Note, Notes
 
@@ -55,6 +55,6 @@ class OffsetFilter:
 
 
 def _with_order(kind: str, events: pl.DataFrame, order: int) -> pl.DataFrame:
-    """For lists that `route` has not compared with their neighbours."""
-    lacks_it = kind == "impressions" and ORDER not in events.columns
+    """For events that `route` has not compared with their neighbours."""
+    lacks_it = kind in JOINED and ORDER not in events.columns
     return events.with_columns(pl.lit(order, pl.Int8).alias(ORDER)) if lacks_it else events

@@ -9,14 +9,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.batch_sizes import LearnedCounts, batch_size
+from unskew.agents.batch_sizes import LARGEST_BATCH, LearnedCounts, batch_size
+from unskew.agents.correct.conversions import CONVERSIONS, Conversions
 from unskew.agents.correct.dead_letters import DeadLetters
 from unskew.agents.correct.deduplication import Arrival, Deduplicator
 from unskew.agents.correct.erasures import ErasureFilter
 from unskew.agents.correct.history import UserHistory
 from unskew.agents.correct.join.store import JoinStore
 from unskew.agents.correct.join.timing import Timing, too_late
-from unskew.agents.correct.labels import corrected_labels
+from unskew.agents.correct.labels import conversion_labels, labels_of
 from unskew.agents.correct.offsets import TRANSPORT, OffsetFilter
 from unskew.agents.correct.upgrade import upgrade, upgraded
 from unskew.agents.correct.watermarks import ALWAYS, WatermarkTracker
@@ -31,9 +32,11 @@ from unskew.columns.state import FORGOTTEN
 from unskew.columns.storage.buffer import EventTimeBuffer
 from unskew.columns.storage.saved_state import SavedState
 from unskew.columns.storage.store import Changes, Store
+from unskew.columns.training_batch import TrainingBatch
 from unskew.estimators import catalogue
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.failures import Failures
+from unskew.estimators.registry import apply_corrections
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import COUNTED_AS, EVENTS, FEEDBACK
 from unskew.schemas.mapping.topics import source_name
@@ -45,7 +48,7 @@ OVERDUE_S = 60  # after which a list is said to be held back
 
 
 class CorrectStage:
-    """A tick is `receive`, then `take`, `label` and `hand_over`. `save` makes it last."""
+    """A tick is `receive`, then `take`, `label`, `dead_letters` and `hand_over`. `save` makes it last."""
 
     def __init__(self, store: Store, settings: Settings, partition: int = 0) -> None:
         self._settings, self._partition = settings, partition
@@ -65,6 +68,7 @@ class CorrectStage:
         self._deduplicator = Deduplicator(store, state, settings, self.counts, self._dead)
         self._history = UserHistory(state, settings)
         self._join = JoinStore(store, state, settings, self.counts)
+        self._conversions = Conversions(store, state.notes, settings, self.counts, self._join.lists)
         self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in FEEDBACK if kind != "impressions"}
         self._durations = state.table("durations", settings.limits.items, math.inf)
         self._durations.pinned_by = "listed"
@@ -87,7 +91,7 @@ class CorrectStage:
     @property
     def has_work(self) -> bool:
         waiting = any(buffer.runs and buffer.first <= self.watermarks.take for buffer in self._waiting.values())
-        return waiting or self._join.lists.due(self.watermarks) is not None
+        return waiting or bool(self._join.lists.due(self.watermarks)) or self._conversions.are_due(self.watermarks)
 
     @property
     def is_behind(self) -> bool:
@@ -96,7 +100,7 @@ class CorrectStage:
     @property
     def holds_unsaved(self) -> bool:
         """Whether waiting rows are in memory, where they must not pile up."""
-        return any(buffer.holds_unsaved for buffer in self._join.buffers)
+        return any(buffer.holds_unsaved for buffer in (*self._join.buffers, *self._conversions.waiting.queues))
 
     def receive(self, *blocks: Block) -> None:
         """Each worker's `route` sends small blocks, so a tick's feedback takes the costly steps together."""
@@ -139,11 +143,18 @@ class CorrectStage:
             kind: without(self._complete(kind, frame), *TRANSPORT) for kind, frame in frames.items() if frame.height
         }
         self._for_learn += [Block(kind, frame) for kind, frame in frames.items()]
-        return frames
+        conversions = self._conversions.take(watermarks, LARGEST_BATCH, wanted)
+        return frames | {CONVERSIONS: conversions} if conversions.height else frames
 
     def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
-        """The labels of what was taken, and the dead letters since the last call."""
-        return corrected_labels(frames, parameters, self._failures) + self._dead.take()
+        """The labels of what was taken. It shares nothing with the other steps, so it may follow them at a distance."""
+        apply_corrections(batch := TrainingBatch.of(frames), parameters, self._failures)
+        credited = self._conversions.credit(batch.lists, frames.get(CONVERSIONS))
+        return labels_of(batch) + ([] if credited is None else [conversion_labels(credited)])
+
+    def dead_letters(self) -> list[Records]:
+        """Those since the last call."""
+        return self._dead.take()
 
     def hand_over(self) -> list[Block]:
         """What `learn` has yet to hear of, ending with a report."""
@@ -157,6 +168,7 @@ class CorrectStage:
         changes, self._outdated = self._outdated, {}
         for buffer in (*self._waiting.values(), *self._join.buffers):
             changes |= buffer.save()
+        changes |= self._conversions.save(self.watermarks)
         return changes | self._deduplicator.archive.save() | self._saved.save()
 
     def _batch_size(self, name: str) -> int:
@@ -174,6 +186,7 @@ class CorrectStage:
             self._dead.add(events)
         elif kind == "erasures":
             if (new := self._erasures.erase(events, self._tracker.erasures_read)).height:
+                self._conversions.clicks.erase(new["user"].to_numpy())
                 self._for_learn.append(Block(kind, without(new, *TRANSPORT)))
         else:
             catalogue.enter(self._durations, events, fields=())
@@ -181,6 +194,8 @@ class CorrectStage:
                 self._for_learn.append(Block(kind, without(events, *TRANSPORT)))
 
     def _accept(self, kind: str, events: pl.DataFrame, sources: list[dict[str, Any]]) -> None:
+        if kind == "plays" and self._settings.conversions:
+            events = self._conversions.add(events)
         if not events.height:
             return
         if kind == "impressions":
@@ -235,6 +250,8 @@ class CorrectStage:
         on_disk = {
             "open_lists": len(lists),
             "clicks": len(self._join.clicks.buffer),
+            "waiting_conversions": len(self._conversions.waiting),
+            "past_clicks": len(self._conversions.clicks),
             "older_events": len(self._deduplicator.archive),
         }
         return PartitionReport(

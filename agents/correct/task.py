@@ -44,7 +44,7 @@ class CorrectTask(StatefulTask[CorrectStage]):
         correct, checkpoint, blocks = self.stage, self.checkpoint, self.begin_step(fetch)
         correct.receive(*blocks)
         frames, outgoing = correct.take() if self._may_take() else {}, checkpoint.outgoing()
-        for records in correct.label(frames, self.context.follower.copy.parameters):
+        for records in correct.label(frames, self.context.follower.copy.parameters) + correct.dead_letters():
             outgoing.add_records(records, self.tp.partition)
         outgoing.add_blocks("lessons", 0, pack(correct.hand_over()))
         self.count(sum(map(len, frames.values())))

@@ -11,7 +11,7 @@ from unskew.columns.state import FORGOTTEN
 from unskew.schemas.events import COUNTED_AS
 
 OUTCOMES = ("joined", "late", "organic", "unmatched", "repeated", "erased", "dead", "plays_missing")
-COUNTS = (*COUNTED_AS.values(), *OUTCOMES)
+COUNTS = (*COUNTED_AS.values(), *OUTCOMES, "conversions", "uncredited")
 
 
 def status_of(trainer: Trainer, reports: Iterable[PartitionReport]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.keyed_table import TEXT
 from unskew.columns.notes import Note
 from unskew.columns.state import State
-from unskew.columns.training_batch import Events, Lists, TrainingBatch
+from unskew.columns.training_batch import Events, Lists, Plays, TrainingBatch
 from unskew.estimators import catalogue, countries
 from unskew.estimators.duration import Duration
 from unskew.estimators.estimator import Estimate, Estimator, Parameters
@@ -85,6 +85,12 @@ class Trainer:
         """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
         return self.model.predict(users, items)
 
+    def longest_plays(self, lists: Lists) -> Plays:
+        """Those of the lists, with the catalogue's durations where they have none."""
+        plays, rows = lists.longest_plays(), self.items.find(lists.item[lists.clicks])
+        plays.duration_ms = catalogue.durations_of(self.items, rows, plays.duration_ms)
+        return plays
+
     def refresh(self) -> None:
         """Estimates anew from the evidence so far."""
         self.biases, self.parameters = [], {}
@@ -124,8 +130,7 @@ class Trainer:
             lists.forecast[entry] = np.log(np.maximum(scores["raw_score"], 1e-30))
 
     def _label_plays(self, lists: Lists) -> None:
-        if (plays := lists.longest_plays()).has("played_ms"):
-            plays.duration_ms = catalogue.durations_of(self.items, lists.item_row[lists.clicks], plays.duration_ms)
+        if (plays := self.longest_plays(lists)).has("played_ms"):
             apply_corrections(TrainingBatch(plays=plays), self.parameters, self.failures)
             lists.play_labels = plays.label
 

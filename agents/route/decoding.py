@@ -16,65 +16,71 @@ from unskew.columns.arrays import Floats
 from unskew.columns.binary_array import Binaries, BinaryArray, lines_of
 from unskew.columns.fields import Columns
 from unskew.columns.keys import SEPARATOR
-from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event
+from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event, UnvaluedPlay
 
-DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(event) for kind, event in EVENTS.items()}
+Decoder = msgspec.json.Decoder[Any]
+DECODERS: dict[str, Decoder] = {kind: msgspec.json.Decoder(event) for kind, event in EVENTS.items()}
+UNVALUED = DECODERS | {"plays": msgspec.json.Decoder(UnvaluedPlay)}
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 CHUNK = 512  # events; so few stay in the processor's cache from parsing until they are freed, which halves the cost
 EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of early 1970
 
 
-def decode(kind: str, payloads: Binaries, latest_ms: float) -> tuple[pl.DataFrame, dict[int, Reject]]:
+def decode(
+    kind: str, payloads: Binaries, latest_ms: float, valued: bool = True
+) -> tuple[pl.DataFrame, dict[int, Reject]]:
     """The valid events, with their place among `payloads` in the column `record`, and the others' rejects by place.
 
-    An event may be dated no later than `latest_ms`.
+    An event may be dated no later than `latest_ms`. A play's `value` is read only if they are `valued`.
     """
+    decoder = (DECODERS if valued else UNVALUED)[kind]
     lines, columns, rejects = lines_of(BinaryArray.of(payloads)), Columns(kind), dict[int, Reject]()
     findings, by_chunk = screen(lines).tobytes(), [_milliseconds([])]
     for start in range(0, len(lines), CHUNK):
         chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
-        stamps = columns.add(_all_at_once(kind, chunk, found) or list(_one_by_one(kind, chunk, found, start, rejects)))
+        events = _all_at_once(decoder, chunk, found) or list(_one_by_one(decoder, chunk, found, start, rejects))
+        stamps = columns.add(events)
         by_chunk.append(_milliseconds([stamp or 0 for stamp in stamps] if kind == "items" else stamps))
 
     rows, times = np.delete(np.arange(len(payloads)), list(rejects)), np.concatenate(by_chunk)
     plausible = (times >= 0) & (times <= latest_ms) & ((times < EPOCH_SECONDS[0]) | (times >= EPOCH_SECONDS[1]))
     for row, time in zip(rows[~plausible].tolist(), times[~plausible], strict=True):
-        rejects[row] = _wrong_time(DECODERS[kind].decode(lines[row] or b"").timestamp, time, latest_ms)
+        rejects[row] = _wrong_time(decoder.decode(lines[row] or b"").timestamp, time, latest_ms)
     frame = pl.DataFrame({"timestamp": np.where(plausible, times, 0).astype(np.int64), **columns.series()})
     frame = frame if plausible.all() else frame.filter(plausible)
     return (identify(kind, frame) if frame.height else frame).with_columns(record=rows[plausible]), rejects
 
 
-def _all_at_once(kind: str, lines: BinaryArray, findings: bytes) -> list[Event] | None:
+def _all_at_once(decoder: Decoder, lines: BinaryArray, findings: bytes) -> list[Event] | None:
     """No JSON value can span two lines that `screen` has passed, so if the count is right each holds just one."""
     if findings.count(PLAIN) < len(findings):
         return None
     try:
-        events = DECODERS[kind].decode_lines(lines.data.data[lines.starts[0] : lines.starts[-1] + lines.sizes[-1]])
+        events = decoder.decode_lines(lines.data.data[lines.starts[0] : lines.starts[-1] + lines.sizes[-1]])
     except UNREADABLE:
         return None
     return events if len(events) == len(lines) else None
 
 
 def _one_by_one(
-    kind: str, lines: BinaryArray, findings: bytes, start: int, rejects: dict[int, Reject]
+    decoder: Decoder, lines: BinaryArray, findings: bytes, start: int, rejects: dict[int, Reject]
 ) -> Iterator[Event]:
     """The valid events of a chunk that may hold others, whose rejects are added."""
     for row, (payload, finding) in enumerate(zip(lines, findings, strict=True), start):
-        event = _checked(kind, payload or b"", finding)
+        event = _checked(decoder, payload or b"", finding)
         if isinstance(event, Reject):
             rejects[row] = event
         else:
             yield event
 
 
-def _checked(kind: str, payload: bytes, finding: int) -> Event | Reject:
+def _checked(decoder: Decoder, payload: bytes, finding: int) -> Event | Reject:
     if finding == TOO_LARGE:
         return Reject("too_large", f"{len(payload)} bytes is too large, expected at most {MAX_EVENT_BYTES}")
     if finding == TOO_DEEP:
         return Reject("too_deep", f"nested too deeply, expected at most {MAX_DEPTH} levels")
     try:
-        event = DECODERS[kind].decode(payload)
+        event = decoder.decode(payload)
     except UNREADABLE as error:
         return explain(error, payload)
     return (_unfit_id(event) if finding else None) or event

@@ -11,7 +11,7 @@ from unskew.schemas.settings import Settings
 
 SAMPLE = 31  # events in a row, most of which must agree on the time
 BEHIND, UNCONFIRMED, IN_ORDER = -1, 0, 1  # an event's timestamp, beside those of its neighbours
-ORDER = "in_order"  # the column that has it for lists and plays
+ORDER, JOINED = "in_order", ("impressions", "plays")  # the column that has it, and the kinds that have the column
 
 
 class Extent(NamedTuple):

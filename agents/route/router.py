@@ -8,15 +8,13 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.epochs import marker
-from unskew.agents.route.progress import ORDER, Extent, Source
+from unskew.agents.route.progress import JOINED, ORDER, Extent, Source
 from unskew.agents.route.stage import InputBatch, read, route
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Frames, pack
 from unskew.schemas.events import FEEDBACK
 from unskew.schemas.mapping.topics import source_name
 from unskew.schemas.settings import Settings
-
-JOINED = "impressions", "plays"
 
 
 class Router:

@@ -67,7 +67,9 @@ def validate(batches: Iterable[InputBatch], settings: Settings, report: Report =
     with tempfile.TemporaryDirectory(prefix="unskew-") as scratch:
         timeline = Timeline.of(batches, Path(scratch), settings)
         for frames in pipeline.batches(watched(all_blocks(timeline, report))):
-            for records in pipeline.label({}):
+            if settings.conversions:  # they are counted as they are labelled
+                pipeline.correct.label(frames, {})
+            for records in pipeline.correct.dead_letters():
                 _tally(msgspec.json.Decoder(DeadLetter).decode_lines(records.lines), rejects)
             bots.count(frames)
             if "impressions" in frames:
@@ -135,10 +137,18 @@ def _problems(findings: Validation) -> Iterator[str]:
         yield f"{strays:,} plays name a list that was another user's, or that lacks their item."
     if counts["plays_missing"]:
         yield f"{counts['plays_missing']:,} lists fall in stretches that lost most plays, and count as no evidence."
+    if 2 * counts["uncredited"] > counts["conversions"]:
+        yield (
+            f"{counts['uncredited']:,} of {counts['conversions']:,} conversions have no click to credit. They need the "
+            "click's `user_id` and `item_id`, and a `window_days` that reaches back to it."
+        )
     for user_id, count in findings.ignored_users.items():
         yield (
             f"The user {user_id!r} is so busy that {count:,} of its events were ignored as a bot's. If many people "
             "share that id, give each a session or device id in its place."
         )
     for action, count in findings.unlisted_actions.items():
-        yield f"{count:,} plays have the action {action!r}, which is no click until it has a weight under [actions]."
+        yield (
+            f"{count:,} plays have the action {action!r}, which is no click until it has a weight under [actions]. "
+            "If it is a purchase or the like, list it under [conversions]."
+        )

@@ -36,6 +36,7 @@ def rules_of(name: str, settings: Settings) -> list[Rule]:
     for kind, table in tables.items():
         said = _said(preset.get(kind)) | _said(table)
         when, unless = said.pop("when", {}), said.pop("unless", {})
+        said |= {} if settings.conversions else {"value": ""}
         names = [field for field in table.__struct_fields__[2:] if said.get(field) != ""]
         fields = {field: _complete(field, said.get(field)) for field in names}
         needed = frozenset(() if preset else _required(kind) | said.keys())

@@ -9,7 +9,7 @@ from unskew.schemas.settings.corrections import Corrections
 from unskew.schemas.settings.effects import Effects
 from unskew.schemas.settings.kafka import Security, TopicName, Topics
 from unskew.schemas.settings.mapping import Source, check_sources
-from unskew.schemas.settings.memory import Limits, Memory
+from unskew.schemas.settings.memory import DAY_MS, Limits, Memory
 from unskew.schemas.settings.model import Model
 from unskew.schemas.settings.monitor import Monitor
 from unskew.schemas.settings.section import NonNegative, Positive, Section
@@ -17,6 +17,12 @@ from unskew.schemas.settings.serving import Serving
 
 ACTIONS = {"play": 1.0, "click": 1.0, "view": 1.0, "listen": 1.0, "like": 2.0, "skip": 0.0, "rating": 1.0, "add": 2.0}
 ADDRESS = r"(\[[0-9A-Fa-f:]+\]|[\w.-]+):\d{1,5}"
+
+
+class Conversion(Section, frozen=True):
+    """An action that is no click, but is credited to one that came at most so long before it."""
+
+    window_days: Annotated[float, msgspec.Meta(gt=0, le=3650)] = 7
 
 
 class Settings(Section, frozen=True):
@@ -33,6 +39,7 @@ class Settings(Section, frozen=True):
     max_ahead_s: NonNegative = 3600
 
     actions: dict[str, NonNegative] = {}
+    conversions: dict[str, Conversion] = {}
     autoplay_ms: dict[str, NonNegative] = {}
     popularity_half_life_days: Positive = 7
 
@@ -63,7 +70,12 @@ class Settings(Section, frozen=True):
     @property
     def action_weights(self) -> dict[str, float]:
         """The weight of each kind of feedback. An action that is not listed weighs nothing and is no click."""
-        return ACTIONS | self.actions
+        return ACTIONS | self.actions | dict.fromkeys(self.conversions, 0.0)
+
+    @property
+    def conversion_window_ms(self) -> float:
+        """The longest."""
+        return max((conversion.window_days for conversion in self.conversions.values()), default=0) * DAY_MS
 
     @property
     def wait_ms(self) -> float:

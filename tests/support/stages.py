@@ -85,7 +85,7 @@ class Stages:
         self.learn.state.advance(self.now)
         for stage, table in zip(self.correct, self.tables, strict=False):
             stage.state.advance(self.now)
-            self._collect(stage.label(stage.take(), self.learn.trainer.parameters))
+            self._collect(stage.label(stage.take(), self.learn.trainer.parameters) + stage.dead_letters())
             self.learn.receive(carried(stage.hand_over()))
             table.write(stage.save())
         self.learn.outdate_items()

@@ -122,12 +122,21 @@ def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.Da
     slots = lists.starts[plays["list"].to_numpy()] + plays["clicked"].to_numpy()
     order = order_of(slots, *(-np.nan_to_num(plays[name].to_numpy(), nan=-1) for name in MEASURES))
     longest = plays[order[np.diff(slots[order], prepend=-1) > 0]]
-    loose = [] if longest["named"].all() else [(~pl.col("named")).sum().alias("loose_clicks")]
-    by_list = longest.set_sorted("list").group_by("list", maintain_order=True).agg("clicked", *MEASURES, *loose)
+    if settings.conversions:
+        longest = longest.with_columns(_click_times(plays.with_columns(slot=slots)))
+    more = [] if longest["named"].all() else [(~pl.col("named")).sum().alias("loose_clicks")]
+    more += [pl.col("click_times")] if settings.conversions else []
+    by_list = longest.set_sorted("list").group_by("list", maintain_order=True).agg("clicked", *MEASURES, *more)
     row_of = pl.repeat(None, len(lists), dtype=pl.UInt32, eager=True).scatter(
         by_list["list"], np.arange(by_list.height)
     )
     return lists.frame.with_columns(column.gather(row_of) for column in by_list.drop("list"))
+
+
+def _click_times(plays: pl.DataFrame) -> pl.Series:
+    """For each slot in turn, when it was clicked and when that arrived. No click is later than it was sent."""
+    times = pl.struct("arrived", clicked_at=pl.min_horizontal("timestamp", "sent"))
+    return plays.group_by("slot").agg(click_times=times).sort("slot")["click_times"]
 
 
 @compiled

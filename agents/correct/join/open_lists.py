@@ -28,13 +28,14 @@ class OpenLists:
     """History that came in order is queued by event time, and all else by arrival.
 
     A list that reaches the front of its queue and may not close yet moves on to the next, and waits there by arrival.
+    Events of another `kind` may wait in the same way.
     """
 
-    def __init__(self, store: Store, notes: Notes, settings: Settings) -> None:
+    def __init__(self, store: Store, notes: Notes, settings: Settings, kind: str = "lists") -> None:
         self._settings, self._wait, self._step = settings, settings.wait_ms + 1, settings.join_window_s * 1000 / STEPS
-        self.history = EventTimeBuffer("open_lists", store, notes)
-        self._live = EventTimeBuffer("fresh_lists", store, notes, by="arrived")
-        self._past_the_end = EventTimeBuffer("later_lists", store, notes, by="arrived")
+        self.history = EventTimeBuffer(f"open_{kind}", store, notes)
+        self._live = EventTimeBuffer(f"fresh_{kind}", store, notes, by="arrived")
+        self._past_the_end = EventTimeBuffer(f"later_{kind}", store, notes, by="arrived")
         self.queues = self.history, self._live, self._past_the_end
 
     def __len__(self) -> int:
