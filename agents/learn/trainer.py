@@ -81,6 +81,14 @@ class Trainer:
             self._run(estimator.name, estimator.observe, batch)
         self._run(MODEL, self.model.learn_summaries, batch)
 
+    def learn_apart(self, batch: TrainingBatch) -> None:
+        """A whole step, for a trainer that no stage drives and that is never saved."""
+        self.state.advance(self.state.now + 1)
+        self.learn(batch)
+        self.refresh()
+        for table in self.state.tables.values():
+            table.removed.clear()
+
     def predict(self, users: Keys, items: Keys) -> dict[str, Floats]:
         """`score`, `raw_score` and each signal that the service has, for pairs of keys. Nothing is learnt or stored."""
         return self.model.predict(users, items)
@@ -102,6 +110,12 @@ class Trainer:
                 self.parameters[estimator.name] = estimate.parameters
         self._run(MODEL, self.model.keep_corrections, self.parameters)
         self.biases += self.failures.biases()
+
+    def biases_concerning(self, logged: set[str]) -> list[Bias]:
+        """Those that a service can have, given the kinds of event and the fields that it logs."""
+        idle = [each for each in self.estimators if each.concerns and logged.isdisjoint(each.concerns)]
+        left_out = {bias.key for each in idle for bias in each.estimate().biases}
+        return [bias for bias in self.biases if bias.key not in left_out]
 
     def item_records(self, rows: Ints) -> pl.DataFrame:
         fields = [field for some in self._fields(methodcaller("item_fields", rows)) for field in some]

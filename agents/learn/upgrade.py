@@ -21,6 +21,11 @@ def upgrade(state: State, settings: Settings) -> None:
     # Slots that wait for the combiners had other columns. They are a sample, and the rest of the round makes another.
     if arrays.get(name := "model.appeal.lists.examples", np.zeros((0, 0))).shape[1] == 13:
         del arrays[name]
+    # Surfaces compared the slots in which one user met one item, which is no evidence.
+    for surface, notes in state.notes.values.get("position", {}).items():
+        for source in "repeats", "moves":
+            notes["sources"].pop(source, None)
+            arrays.pop(f"position.{source}.{surface}", None)
     # Items had no age. Those that have been learnt would else be new at their next showing.
     items = state.tables.get("items")
     if items and "model.appeal.lists.rounds" in arrays and "model.first_list" not in state.notes.values:

@@ -4,6 +4,8 @@ A row travels as a list of one item, with SLOT_ROW set, so rows may arrive in an
 become one list again as it closes.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import orjson
 import polars as pl
@@ -36,7 +38,11 @@ def in_full(lists: pl.DataFrame, clip: bool = False) -> pl.DataFrame:
 
 
 def _within(design: str, first: int, length: int, gapped: str) -> str | None:
-    slots = orjson.loads(gapped) if gapped else range(first, first + length)
+    return groups_within(design, orjson.loads(gapped) if gapped else range(first, first + length))
+
+
+def groups_within(design: str, slots: Sequence[int]) -> str | None:
+    """The shuffled groups of a list with these slots, as JSON."""
     groups = [
         [slot for slot in group if slot in slots] for group in ([slots] if design == ALL else orjson.loads(design))
     ]

@@ -45,7 +45,7 @@ class OwnPlaylist(Estimator):
     """
 
     name = "own_playlist"
-    concerns = ("playlist_id", "playlist_owner_id")
+    concerns = ("playlist_id", "playlist_owner_id", "own_playlist")
 
     def __init__(self, state: State, settings: Settings) -> None:
         super().__init__(state, settings)

@@ -44,6 +44,12 @@ class Position(Estimator):
         self._options = settings.corrections.position
         self._harvest = Harvest(state, settings, self.items)
         self._surfaces = state.notes[SURFACES]
+        self._curves: dict[str, Curve] = {}
+
+    @property
+    def fitted(self) -> list[tuple[Surface, Curve]]:
+        """The latest curve of each surface that has been fitted since this was made."""
+        return [(self._surface(name), curve) for name, curve in self._curves.items()]
 
     def observe(self, batch: TrainingBatch) -> None:
         if (lists := batch.lists) is None:
@@ -111,6 +117,7 @@ class Position(Estimator):
             return False
         smallest.drop()
         del self._surfaces[smallest.name]
+        self._curves.pop(smallest.name, None)
         return True
 
     def estimate(self) -> Estimate:
@@ -128,6 +135,7 @@ class Position(Estimator):
                 notes["records"] = {self.name: record} | ends.ends(curve, record["status"] != "unidentified")
                 notes["randomised"] = SHUFFLES in tests.wins and not tests.trust_bias
                 notes["settled"], notes["options"] = curve.settled, options
+                self._curves[name] = curve
             biases += [Bias(bias, name, observations=notes["lists"], **rest) for bias, rest in notes["records"].items()]
             if notes["propensity"]:
                 curves[name] = notes["propensity"]

@@ -52,6 +52,7 @@ class SurfaceNotes(TypedDict):
     sources: dict[str, SourceNotes]
     rows: NotRequired[int]  # the deepest seen
     changed_at: NotRequired[int]
+    spell_from: NotRequired[int]
     charts: NotRequired[int]  # lists with a context
     novelty: NotRequired[list[int]]  # strata opened, and showings, when following users
     # From the last fit:
@@ -157,9 +158,13 @@ class Surface:
         wins: Floats = self.sums(source)[layer] * (1 - np.eye(self.cells))
         if source != SHUFFLES:
             return wins
-        shuffled = self.sums(DETAIL)[layer, 1].sum(axis=0)
-        seen = self.keenness * (shuffled[:, SEEN] + 1e-12) / (shuffled[:, SHOWN] + 1e-12)
+        seen = self.reach(source, layer)
         return np.asarray(wins * np.minimum(seen / seen[:, None], 1))
+
+    def reach(self, source: str, layer: int = 0) -> Floats:
+        """How much each cell comes into view, in the kind of list that a source compares."""
+        detail = self.sums(DETAIL)[layer, int(source == SHUFFLES)].sum(axis=0)
+        return np.asarray(self.keenness * (detail[:, SEEN] + 1e-12) / (detail[:, SHOWN] + 1e-12))
 
     def end_spell(self, curve: Curve) -> bool:
         """Starts a new spell if this one is long enough. True if the curve changed in it."""
@@ -173,8 +178,9 @@ class Surface:
             if changed:
                 sums[0] = sums[1]
             sums[1] = 0
+        self.notes["spell_from"] = self.notes["sources"][curve.source]["time"]
         if changed:
-            self.notes["changed_at"] = self.notes["sources"][curve.source]["time"]
+            self.notes["changed_at"] = self.notes["spell_from"]
             for clock in self.notes["sources"].values():
                 clock["lists"] *= float(share)
         return changed

@@ -44,11 +44,7 @@ class Ablations:
             if "items" in frames:
                 trainer.catalogue(frames["items"])
             if batch.all_events():
-                trainer.state.advance(trainer.state.now + 1)
-                trainer.learn(TrainingBatch.of(frames))  # its own, since corrections are made in place
-                trainer.refresh()
-                for table in trainer.state.tables.values():
-                    table.removed.clear()  # nothing is ever saved, which is what empties it
+                trainer.learn_apart(TrainingBatch.of(frames))  # its own, since corrections are made in place
         for name in CORRECTIONS:
             if name in self.debiased.parameters and name not in self.active:
                 self._trainers[without(name)] = _trainer(_copy(self.debiased.state), self._settings, [name])

@@ -10,7 +10,7 @@ from unskew.columns.arrays import Floats, Ints
 from unskew.columns.training_batch import Lists
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.position.slots import by_slot, entries
-from unskew.evaluation.offline.results.intervals import CLUSTERS, Difference, cluster_of, difference
+from unskew.evaluation.intervals import CLUSTERS, Difference, cluster_of, difference
 from unskew.evaluation.offline.results.metrics import DEPTH, DISCOUNTS
 
 MOST = 64  # pairs of a surface and a version; the smallest give way

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from unskew.agents.learn.trainer import Trainer
 from unskew.agents.route.stage import InputBatch
 from unskew.columns.blocks import Block
 from unskew.evaluation.validation.bots import Bots
@@ -88,18 +87,11 @@ def validate(batches: Iterable[InputBatch], settings: Settings, report: Report =
         joins.delays(),
         settings.join_window_s,
         dict(actions.most_common(MOST_ACTIONS)),
-        _of_concern(pipeline.trainer, logged),
+        pipeline.trainer.biases_concerning(logged),
         bots.most_ignored(),
     )
     findings.problems = list(_problems(findings))
     return findings
-
-
-def _of_concern(trainer: Trainer, logged: set[str]) -> list[Bias]:
-    """`logged` has the kinds of event and the fields that were seen."""
-    idle = [each for each in trainer.estimators if each.concerns and logged.isdisjoint(each.concerns)]
-    left_out = {bias.key for each in idle for bias in each.estimate().biases}
-    return [bias for bias in trainer.biases if bias.key not in left_out]
 
 
 def _tally(letters: list[DeadLetter], rejects: dict[tuple[str, str, str | None], Rejects]) -> None:

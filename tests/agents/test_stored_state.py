@@ -74,14 +74,12 @@ def test_stored_state_opens_and_goes_on(path):
 def test_format_1_goes_on_learning_also_under_a_longer_half_life(days):
     stages = Stages(tables_in(STORED / "format-1.zip"), **SETTINGS, popularity_half_life_days=days)
     assert scale_in(stages.learn.state) == scale_in(first_half().learn.state) is not None
-    later = traffic(4000, users=20, items=30, start=T + 10**7)
-    stages.send(
-        "impressions",
-        [each | {"impression_id": f"new {n}"} for n, each in enumerate(later.of("impressions"))],
-        offset=10**6,
-    )
+    later = traffic(4000, users=20, items=30, start=T + 10**7, prefix="new")
+    for kind in "impressions", "plays", "ratings":
+        stages.send(kind, later.of(kind), offset=10**5)
     stages.send("plays", [played("fresh", 100 * days * 86_400 // 70)], offset=10**6)
     stages.reach()
+    assert stages.learn.status()["failures"] == {}
     assert "model.appeal.raw" in stages.learn.state.arrays
     assert stages.scores["item:fresh"]["popularity_recent"] > stages.scores["item:fresh"]["popularity"]
 

@@ -1,12 +1,21 @@
 """The released worker is killed mid-stream, and today's goes on from what it left in Kafka and on disk."""
 
+import pickle
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+import polars as pl
 import pytest
 from cluster import Service
 from traffic import START, traffic
+
+from unskew.columns.storage.store import MemoryStore
+from unskew.evaluation.simulator import Scenario, simulate
+from unskew.offline.pipeline import Pipeline
+from unskew.offline.replay import blocks_of, trainer_after
+from unskew.schemas.settings import Settings
 
 RELEASED = "e2cd53d"  # format 1
 LEARNING_NOTHING_MORE = """
@@ -19,6 +28,18 @@ def receive(self, blocks, receive=Learn.receive):
     receive(self, blocks)
 
 Learn.receive = receive
+"""
+SAVING_WHAT_IT_LEARNS = """
+import pickle
+from pathlib import Path
+from unskew.schemas.settings import Settings
+from unskew.streams.pipeline import Pipeline
+from unskew.streams.replay import blocks_of
+
+pipeline = Pipeline(Settings())
+for _ in pipeline.batches(blocks_of(Path("."), Settings())):
+    pipeline.teach()
+Path("learn.pickle").write_bytes(pickle.dumps(pipeline.learn.save()))
 """
 
 
@@ -67,3 +88,25 @@ def test_open_lists_and_blocks_in_flight_come_through_whole(broker, tmp_path, re
         service.until(lambda: service.status["waiting_plays"] == 0)
         assert [service.counts[name] for name in ("repeated", "late", "unmatched", "organic")] == [1000, 0, 0, 0]
         assert generation in (None, service.latest("scores")["model"]["generation"])
+
+
+@pytest.mark.slow
+def test_every_estimator_goes_on_from_the_evidence_that_the_release_had(tmp_path, released):
+    logging = {"ranker_scores": True, "ranker_noise": (0.5, 1), "context_share": 0.2, "summary_share": 0.2}
+    effects = {"conformity": 0.2, "homophily": 0.5, "summary_pairs": 5000}
+    frames = simulate(Scenario(lists=60_000, shuffled_share=0.2, **logging, **effects)).frames
+    is_early = pl.col("timestamp").fill_null(0) < frames["impressions"]["timestamp"].median()
+    for kind, frame in frames.items():
+        frame.filter(is_early).write_ndjson(tmp_path / f"{kind}.jsonl")
+    subprocess.run([sys.executable, "-c", released + SAVING_WHAT_IT_LEARNS], cwd=tmp_path, check=True)
+
+    (table := MemoryStore()).write(pickle.loads((tmp_path / "learn.pickle").read_bytes()))
+    pipeline = Pipeline(Settings(), (MemoryStore(), table))
+    for _ in pipeline.batches(blocks_of({kind: frame.filter(~is_early) for kind, frame in frames.items()}, Settings())):
+        pipeline.train()
+    upgraded, fresh = (
+        {bias.key: bias for bias in one.biases} for one in (pipeline.trainer, trainer_after(frames, Settings()))
+    )
+    assert {key: bias.applied for key, bias in upgraded.items()} == {key: bias.applied for key, bias in fresh.items()}
+    for key in "position/default", "anchoring/all", "conformity/all", "duration/all":
+        assert upgraded[key].estimate == pytest.approx(fresh[key].estimate, abs=0.04)

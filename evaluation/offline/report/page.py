@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import jinja2
 
+from unskew.evaluation.intervals import Difference
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.report import wording
 from unskew.evaluation.offline.results.findings import Findings
-from unskew.evaluation.offline.results.intervals import Difference
 from unskew.evaluation.offline.results.tally import WARM_UP
 
 TEMPLATES = jinja2.Environment(

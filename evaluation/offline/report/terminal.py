@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from unskew.evaluation.intervals import Outcome
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.report import wording
 from unskew.evaluation.offline.results.findings import Findings, ResultTable
-from unskew.evaluation.offline.results.intervals import Outcome
 from unskew.evaluation.summary import plain, table_of
 
 COLOURS = {"better": "green", "worse": "red", "not enough evidence": "yellow"}

@@ -1,10 +1,10 @@
 """The findings in words, for the terminal and the report alike."""
 
 from unskew.estimators.position.refutation import NOT_RANDOM
+from unskew.evaluation.intervals import Difference, Outcome
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results.findings import Findings
-from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.metrics import CLICK_NDCG, NDCG
 from unskew.evaluation.offline.results.verdict import Reranking, Verdict
 from unskew.serving.status.wording import counted

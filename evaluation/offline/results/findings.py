@@ -3,12 +3,12 @@
 import msgspec
 
 from unskew.estimators.position.sources import SHUFFLES
+from unskew.evaluation.intervals import Difference, Outcome
 from unskew.evaluation.offline.ablations import RAW, without
 from unskew.evaluation.offline.baselines import COEC, ITEM_MEAN, POPULARITY
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results import metrics
-from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.scoring import PRODUCTION
 from unskew.evaluation.offline.results.tally import Tally
 from unskew.evaluation.offline.results.verdict import Reranking, Verdict, decide, judge_reranking

@@ -6,9 +6,9 @@ import numpy as np
 
 from unskew.columns.arrays import Floats, Ints, Keys
 from unskew.columns.keyed_table import KeyedTable
+from unskew.evaluation.intervals import CLUSTERS, Difference, cluster_of, difference
 from unskew.evaluation.offline.ablations import DEBIASED
 from unskew.evaluation.offline.query_groups import QueryGroups
-from unskew.evaluation.offline.results.intervals import CLUSTERS, Difference, cluster_of, difference
 from unskew.evaluation.offline.results.metrics import COVERAGE, Ratio
 
 STRETCHES = 32

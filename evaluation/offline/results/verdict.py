@@ -1,17 +1,14 @@
 """The one comparison that decides: nDCG, debiased against raw, on the best evidence that the logs hold."""
 
-import math
-
 import msgspec
 
+from unskew.evaluation.intervals import POWER, Difference, Outcome, rounded_up
 from unskew.evaluation.offline.ablations import RAW
 from unskew.evaluation.offline.protocols import PROTOCOLS, RERANKED
-from unskew.evaluation.offline.results.intervals import Difference, Outcome
 from unskew.evaluation.offline.results.metrics import NDCG
 from unskew.evaluation.offline.results.scoring import PRODUCTION
 from unskew.evaluation.offline.results.tally import Tally
 
-POWER = (2.80 / 1.96) ** 2  # an interval excludes 0 four times in five once the gap is 2.8 standard errors
 SMALLEST_GAP = 0.002  # of nDCG; no traffic is asked for to settle less
 USUAL_LISTS = 20_000  # for a gap of 0.005, at the spread of simulated lists of ten
 
@@ -67,10 +64,5 @@ def _plan(tallies: dict[str, Tally]) -> tuple[int, float | None]:
     for tally in (tallies["shuffled"], tallies["lists"]):
         if (found := tally.result(NDCG, RAW)) and found.margin:
             gap = max(abs(found.gap), SMALLEST_GAP)
-            return _rounded_up(tally.events * POWER * (found.margin / gap) ** 2), gap
+            return rounded_up(tally.events * POWER * (found.margin / gap) ** 2), gap
     return USUAL_LISTS, None
-
-
-def _rounded_up(count: float) -> int:
-    step: int = 10 ** max(int(math.log10(count)) - 1, 2)
-    return math.ceil(count / step) * step

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from unskew.columns.keys import pair_keys
+from unskew.evaluation.intervals import Difference
 from unskew.evaluation.offline.query_groups import Entries, QueryGroups
-from unskew.evaluation.offline.results.intervals import Difference
 from unskew.evaluation.offline.results.metrics import DISCOUNTS
 from unskew.evaluation.offline.results.scoring import score_methods
 from unskew.evaluation.offline.results.tally import Tally

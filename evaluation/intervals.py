@@ -1,5 +1,6 @@
 """The difference between two ratios, with an interval that lets the events of one user be correlated."""
 
+import math
 from typing import Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from unskew.columns.arrays import Floats, Ints, Keys
 
 CLUSTERS = 256  # users are dealt into these, so that memory does not grow with them
 FEWEST = 15  # clusters in which the two sides differ; with fewer, the spread is too uncertain for an interval
+POWER = (2.80 / 1.96) ** 2  # an interval excludes 0 four times in five once the gap is 2.8 standard errors
 Outcome = Literal["better", "worse", "not enough evidence"]
 
 
@@ -46,6 +48,12 @@ def difference(ours: Floats, our_size: Floats, theirs: Floats, their_size: Float
         return Difference(our_mean, their_mean, None)
     error = np.sqrt((sway**2).sum() * clusters / (clusters - 1))
     return Difference(our_mean, their_mean, float(stdtrit(clusters - 1, 0.975) * error))
+
+
+def rounded_up(count: float) -> int:
+    """To two digits, and at least to hundreds."""
+    step: int = 10 ** max(int(math.log10(max(count, 1))) - 1, 2)
+    return math.ceil(count / step) * step
 
 
 def _effective(sizes: Floats) -> float:

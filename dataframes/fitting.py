@@ -1,0 +1,135 @@
+"""`fit`, and what can be done with its result."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+import msgspec
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from unskew.agents.learn.trainer import Trainer
+from unskew.columns.state import State
+from unskew.columns.training_batch import Measured
+from unskew.dataframes import display
+from unskew.dataframes.feedback import Batch, list_batches, measured_batches
+from unskew.dataframes.naming import Given, Naming
+from unskew.dataframes.reading import read, read_column, scores, wrapped
+from unskew.dataframes.slots import SlotLists, SlotRows
+from unskew.estimators.registry import apply_corrections
+from unskew.estimators.statistics.trust import trust_in
+from unskew.evaluation.lift.clicks import ClickLog
+from unskew.evaluation.lift.estimate import lift_of
+from unskew.evaluation.lift.layouts import Layouts
+from unskew.evaluation.lift.results import Lift
+from unskew.schemas.biases import Bias
+from unskew.schemas.errors import UnskewError
+from unskew.schemas.settings import Settings
+
+UNUSED_BY_LABELS = ("ranker_score", "ranker", "context", "user_country", "shuffled", "pinned")
+
+
+def fit(frame: Any, /, *, settings: Settings | Mapping[str, Any] | None = None, **columns: Given) -> Fit:
+    """Estimates the biases in a pandas, Polars or Arrow frame with a row for each slot, rating or play.
+
+    A keyword names the column that holds a field, which is otherwise the column of the field's own name. Slots need
+    `impression_id`, `slot` (from 1), `item_id` and `click`, and some lists that were `shuffled`. `settings` may be
+    a dictionary with the tables of the settings file.
+    """
+    try:
+        settings = msgspec.convert({} if settings is None else settings, Settings, from_attributes=True)
+    except msgspec.ValidationError as error:
+        raise UnskewError(f"bad setting: {error}") from None
+    naming = Naming.of(columns, (table := wrapped(frame)).columns)
+    if not (fields := read(table, naming)).height:
+        raise UnskewError("the frame has no rows")
+    trainer = Trainer(State(), msgspec.structs.replace(settings, partitions=1))
+    layouts = Layouts(trainer)
+    for batch in _batches(naming, fields, trainer.settings, growing=True):
+        trainer.learn_apart(batch.events)
+        layouts.follow()
+    return Fit(naming, trainer, layouts)
+
+
+class Fit:
+    """The estimates from one frame. They apply to it, and to any other with the same columns."""
+
+    def __init__(self, naming: Naming, trainer: Trainer, layouts: Layouts) -> None:
+        self._naming, self._settings, self._layouts = naming, trainer.settings, layouts
+        self.biases: list[Bias] = trainer.biases_concerning(naming.logged)
+
+    def transform[Table](self, frame: Table, *, prefix: str = "") -> Table:
+        """The frame with the columns `propensity`, `label` and `weight` added, each after `prefix`.
+
+        Slots with `played_ms` also get `play_label`, and those with `value` get `conversion_label`.
+        """
+        table = wrapped(frame)
+        fields = read(table, self._naming, skipped=UNUSED_BY_LABELS)
+        added = self._of_slots(fields) if self._naming.kind == "slots" else self._of_measured(fields)
+        if taken := [prefix + name for name in added if prefix + name in table.columns]:
+            raise UnskewError(f'the frame already has a column {taken[0]!r}: rename it, or pass prefix="unskew_"')
+        columns = (nw.new_series(prefix + name, values, backend=table.implementation) for name, values in added.items())
+        return cast(Table, table.with_columns(*columns).to_native())
+
+    def compare(self, frame: Any, score: str) -> Lift:
+        """How many more clicks these lists would have had in the order of the column `score`, highest first.
+
+        Pinned slots and rows with no score stay in place. Use lists that the new ranker was not trained on.
+        It raises `CannotTell` where the logs hold no evidence.
+        """
+        if self._naming.kind != "slots":
+            raise UnskewError(f"compare needs lists, and this was fitted to {self._naming.kind}")
+        new = read_column(table := wrapped(frame), "the new ranker's score", score, scores).to_numpy()
+        log, activity = ClickLog(), State()
+        for batch in _batches(self._naming, read(table, self._naming), self._settings, growing=False):
+            trust_in(batch.events, activity)
+            lists = cast(SlotLists, batch.events.lists)
+            values = {"value": lists.slots["value"].gather(lists.clicks)} if "value" in lists.slots.columns else {}
+            log.add(lists, {score: new[batch.rows]}, lists.longest_plays(), **values)
+        if not log.size:
+            raise UnskewError("the frame has no rows")
+        return lift_of(score, log.clicks, log.lists, self._layouts)
+
+    def plot(self) -> Any:
+        """A Matplotlib figure of the curves."""
+        return display.figure(self.biases)
+
+    def _repr_html_(self) -> str:
+        return display.html(self.biases)
+
+    def __repr__(self) -> str:
+        return display.text(self.biases)
+
+    def _of_slots(self, fields: pl.DataFrame) -> dict[str, np.ndarray]:
+        propensity, weight, play_label = np.full((3, fields.height), np.nan, np.float32)
+        rows, parameters = SlotRows(fields), self._layouts.parameters
+        for batch, at in list_batches(rows, self._settings, growing=False):
+            lists = cast(SlotLists, batch.lists)
+            lists.frame = lists.frame.with_columns(surface=self._layouts.name)
+            apply_corrections(batch, parameters)
+            propensity[at], weight[at] = lists.propensity, lists.weight
+            if batch.plays is not None:
+                play_label[at[lists.clicks]] = batch.plays.label
+        for values in propensity, weight, play_label:
+            values[rows.repeats] = values[rows.originals]
+        clicks = fields["click"].to_numpy()
+        added = {"propensity": propensity, "label": clicks / propensity, "weight": weight}
+        if "played_ms" in fields.columns:
+            added["play_label"] = np.where(clicks, play_label, np.nan)
+        if "value" in fields.columns:
+            added["conversion_label"] = fields["value"].fill_null(0).to_numpy() / np.where(clicks, propensity, 1)
+        return added
+
+    def _of_measured(self, fields: pl.DataFrame) -> dict[str, np.ndarray]:
+        label, weight = np.full(fields.height, np.nan), np.zeros(fields.height)
+        for batch, at in _batches(self._naming, fields, self._settings, growing=False):
+            apply_corrections(batch, self._layouts.parameters)
+            measured = cast(Measured, batch.ratings or batch.plays)
+            label[at], weight[at] = measured.label, measured.weight
+        return {"propensity": np.ones(fields.height), "label": label, "weight": weight}
+
+
+def _batches(naming: Naming, fields: pl.DataFrame, settings: Settings, growing: bool) -> Iterator[Batch]:
+    if naming.kind == "slots":
+        return list_batches(SlotRows(fields), settings, growing)
+    return measured_batches(naming.kind, fields, settings, growing)

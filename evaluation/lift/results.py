@@ -1,0 +1,62 @@
+"""What a comparison finds, as plain values."""
+
+import msgspec
+
+from unskew.schemas.errors import UnskewError
+
+CLICKS, SATISFACTION, VALUE = "clicks", "watch-time satisfaction", "conversion value"
+
+
+class CannotTell(UnskewError):
+    """The logs hold no evidence for the comparison. The message says why, and what to log."""
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """So many lists in all, so many of them shuffled, would settle a lift of `size` four times in five."""
+
+    size: float
+    lists: int
+    shuffled_lists: int
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A `lift` of 0.05 is 5% more. `low` and `high` bound a 95% interval, which includes the curve's error.
+
+    The effective sample size is the number of plain clicks that the reweighted ones are worth.
+    """
+
+    lift: float
+    low: float
+    high: float
+    effective_sample_size: int
+    plan: Plan
+
+
+class Shuffling(msgspec.Struct, frozen=True):
+    """A shuffled list loses `cost` of the clicks that it would have had, give or take `margin`."""
+
+    share: float  # of the lists
+    cost: float
+    margin: float
+
+
+class Lift(Change, frozen=True):
+    """In clicks, and in what else the logs hold enough of. `over_production` leaves out the gain from not shuffling."""
+
+    lists: int
+    randomized: bool  # whether the position curve rests on shuffled lists
+    satisfaction: Change | None = None
+    value: Change | None = None
+    shuffling: Shuffling | None = None
+    over_production: Lift | None = None
+
+    @property
+    def changes(self) -> dict[str, Change]:
+        """From the least telling outcome to the most."""
+        found = {CLICKS: self, SATISFACTION: self.satisfaction, VALUE: self.value}
+        return {outcome: change for outcome, change in found.items() if change}
+
+    def __repr__(self) -> str:
+        from unskew.evaluation.lift.wording import in_words
+
+        return "\n".join(in_words(self))
