@@ -88,7 +88,7 @@ class Fit:
             log.add(lists, {score: new[batch.rows]}, lists.longest_plays(), **values)
         if not log.size:
             raise UnskewError("the frame has no rows")
-        return lift_of(score, log.clicks, log.lists, self._layouts)
+        return lift_of(score, log, self._layouts)
 
     def plot(self) -> Any:
         """A Matplotlib figure of the curves."""

@@ -47,6 +47,8 @@ class Naming(NamedTuple):
         kind = _kind(found.keys(), keywords.keys() & found.keys())
         if foreign := sorted(keywords.keys() & found.keys() - {*NEEDED[kind], *OPTIONAL[kind]}):
             raise UnskewError(f"this is a frame of {kind}, which have no {foreign[0]}")
+        if dropped := [name for name in NEEDED[kind] if name in keywords and name not in found]:
+            raise UnskewError(f"{dropped[0]} is None, and {kind} need one")
         fields = {name: found.get(name, name) for name in NEEDED[kind]}
         return cls(kind, fields | {name: found[name] for name in OPTIONAL[kind] if name in found})
 

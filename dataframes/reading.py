@@ -18,6 +18,7 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import DEFAULTS, MAX_ROW, MAX_SLOT, SUMMARY_FIELDS, Slot
 
 Frame = nw.DataFrame[Any]
+Reader = Callable[[pl.Series], pl.Series]
 KEYS_AT_ONCE = 1 << 20
 MILLISECONDS = {1e11: 1e3, 1e14: 1, 1e17: 1e-3, np.inf: 1e-6}  # in a unit, by how large its times since 1970 stay
 
@@ -48,9 +49,7 @@ def read(frame: Frame, naming: Naming, skipped: tuple[str, ...] = ()) -> pl.Data
     return pl.DataFrame(fields)
 
 
-def read_column(
-    frame: Frame, field: str, column: str | bool, reader: Callable[[pl.Series], pl.Series], is_optional: bool = False
-) -> pl.Series:
+def read_column(frame: Frame, field: str, column: str | bool, reader: Reader, is_optional: bool = False) -> pl.Series:
     if isinstance(column, bool):
         return reader(pl.repeat(column, len(frame), eager=True))
     if column not in frame.columns:
@@ -69,10 +68,8 @@ def read_column(
 
 def keys(ids: pl.Series) -> Keys:
     """As the service has them, where an integer means its decimal string."""
-    spans = range(0, len(ids), KEYS_AT_ONCE)
-    return np.concatenate(
-        [keys_of(ids.slice(start, KEYS_AT_ONCE).cast(pl.String)) for start in spans] or [keys_of(ids)]
-    )
+    spans = range(0, len(ids) + 1, KEYS_AT_ONCE)
+    return np.concatenate([keys_of(ids.slice(start, KEYS_AT_ONCE).cast(pl.String)) for start in spans])
 
 
 def scores(values: pl.Series) -> pl.Series:
@@ -86,9 +83,7 @@ def _refuse(wrong: pl.Series, expected: str) -> None:
         raise BadValue(wrong.arg_true()[0], expected)
 
 
-def _numbers(
-    low: float, high: float, dtype: type[pl.DataType] = pl.Float64, hint: str = ""
-) -> Callable[[pl.Series], pl.Series]:
+def _numbers(low: float, high: float, dtype: type[pl.DataType] = pl.Float64, hint: str = "") -> Reader:
     def reader(values: pl.Series) -> pl.Series:
         numbers = scores(values.dt.total_milliseconds() if values.dtype == pl.Duration else values)
         _refuse(~numbers.is_between(low, high), f"a number from {low:g} to {high:g}{hint}")
@@ -175,7 +170,7 @@ def _summaries(values: pl.Series) -> pl.Series:
     return pl.Series(numbers.to_numpy(order="c"))
 
 
-READERS: dict[str, Callable[[pl.Series], pl.Series]] = {
+READERS: dict[str, Reader] = {
     **dict.fromkeys(("surface", "ranker", "context", "user_country", "action"), _names),
     **dict.fromkeys(("pinned", "seen", "row_shuffled", "assigned", "own_playlist"), _flags),
     **dict.fromkeys(("played_ms", "duration_ms"), _numbers(0, 1e12)),

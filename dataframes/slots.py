@@ -1,5 +1,7 @@
 """Puts a frame with a row for each slot together into lists, in the order in which the service would take them."""
 
+from functools import cached_property, reduce
+
 import numpy as np
 import polars as pl
 
@@ -24,7 +26,7 @@ class SlotLists(Lists):
     def __init__(self, lists: pl.DataFrame, slots: pl.DataFrame) -> None:
         super().__init__(lists)
         self.slots, self.slot = slots, slots["slot"].to_numpy().astype(np.intp)
-        self.item, self.clicks = keys(slots["item_id"]), np.flatnonzero(slots["click"].to_numpy())
+        self.clicks = np.flatnonzero(slots["click"].to_numpy())
         self.click_counts = np.bincount(self.list_of[self.clicks], minlength=len(self))
         self.first_slot = self.slot[self.starts[:-1]]
         logged = {"slots": self.slot[self.starts[1:] - 1] - self.first_slot >= self.lengths}
@@ -38,13 +40,17 @@ class SlotLists(Lists):
             self.summaries = slots["summary"].to_numpy(writable=True)
             logged["summaries"] = self._any(np.isfinite(self.summaries).any(axis=1))
         # The estimators ask the frame only which lists have these.
-        columns = {name: pl.when(pl.Series(flags)).then(True) for name, flags in logged.items()}
+        columns: dict[str, pl.Expr] = {name: pl.when(pl.Series(flags)).then(True) for name, flags in logged.items()}
         if "seen" in slots.columns:
             places = (np.arange(len(self.slot)) - self.starts[self.list_of] + 1) * slots["seen"].to_numpy()
             columns["seen_slots"] = pl.lit(np.maximum.reduceat(places, self.starts[:-1]))
         if "shuffled" in slots.columns:
             columns["shuffled"] = pl.lit(self._designs(slots["shuffled"]))
         self.frame = lists.with_columns(**columns)
+
+    @cached_property
+    def item(self) -> Keys:
+        return keys(self.slots["item_id"])
 
     def item_ids(self, at: Ints) -> pl.Series:
         return self.slots["item_id"].gather(at).cast(pl.String)
@@ -78,7 +84,7 @@ class SlotRows:
     def __init__(self, fields: pl.DataFrame) -> None:
         self._fields = fields
         numbered = KeyedTable("lists")
-        list_of = numbered.touch(_keys_of(fields, [name for name in IDENTITY if name in fields.columns]))
+        list_of = _numbered(fields.select(name for name in IDENTITY if name in fields.columns), numbered)
         times, list_keys = np.zeros(numbered.end, np.int64), numbered.keys[: numbered.end]
         if "timestamp" in fields.columns:
             times[:] = np.iinfo(np.int64).max
@@ -116,9 +122,8 @@ class SlotRows:
 
     def _by_list(self, list_keys: Keys, times: Ints) -> pl.DataFrame:
         """Where there are no users, each list is its own. Plays can be seen to stop only where there are times."""
-        lists = self._fields.select(name for name in OF_A_LIST if name in self._fields.columns)[
-            self._rows[self._starts[:-1]]
-        ]
+        first_rows: Ints = self._rows[self._starts[:-1]]
+        lists = self._fields.select(name for name in OF_A_LIST if name in self._fields.columns)[first_rows]
         user_ids = Events(lists).column("user_id").cast(pl.String)
         users = keys(user_ids)
         clicked = np.logical_or.reduceat(self._fields["click"].to_numpy()[self._rows], self._starts[:-1])
@@ -134,9 +139,8 @@ class SlotRows:
         return lists.with_columns(plays_missing=missing)
 
 
-def _keys_of(fields: pl.DataFrame, names: list[str]) -> Keys:
-    first, *others = names
-    found = keys(fields[first])
-    for name in others:
-        found = pair_keys(found, keys(fields[name]))
-    return found
+def _numbered(identities: pl.DataFrame, lists: KeyedTable) -> Ints:
+    """Each row's list. The rows of one mostly stand together, so only the first of each run is looked up."""
+    opens = identities.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
+    numbers = lists.touch(reduce(pair_keys, map(keys, identities.filter(opens))))
+    return np.asarray(numbers.take(opens.cum_sum().to_numpy() - 1))

@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct.conversions.credit import NO_CLICKS, NO_CONVERSIONS, click_keys, clicks_of, credited
+from unskew.agents.correct.conversions.credit import (
+    NO_CLICKS,
+    NO_CONVERSIONS,
+    click_keys,
+    clicks_of,
+    credited,
+    values_by_click,
+)
 from unskew.agents.correct.labels import labels_of
 from unskew.agents.learn.trainer import Trainer
 from unskew.columns.arrays import Floats, Ints
@@ -70,7 +77,7 @@ def write_parquet(
 
 def _with_conversions(slots: pl.LazyFrame, conversions: pl.DataFrame, end: int, settings: Settings) -> pl.LazyFrame:
     """A window closes for a whole list at once, or keeping the closed rows would drop only clicked ones."""
-    values = conversions.lazy().group_by("in_list").agg(conversion_value=pl.sum("raw"))
+    values = values_by_click(conversions).lazy().rename({"value": "conversion_value"})
     value, open_ms = (
         pl.col("conversion_value").fill_null(0),
         settings.join_window_s * 1000 + settings.conversion_window_ms,

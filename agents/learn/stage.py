@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from unskew.agents.batch_sizes import LearnedCounts, batch_size
 from unskew.agents.learn.status import status_of
 from unskew.agents.learn.trainer import GENERATION, Trainer
-from unskew.agents.reports import PartitionReport
+from unskew.agents.learn.upgrade import report_of
 from unskew.columns.arrays import Ints
 from unskew.columns.blocks import Block, stack
 from unskew.columns.keyed_table import KeyedTable
@@ -40,7 +39,7 @@ class LearnStage:
         self._saved = SavedState(store)
         self.state = self._saved.state
         self.state.notes.setdefault(GENERATION, generation)
-        self._reports = msgspec.convert(self.state.notes[REPORTS], dict[str, PartitionReport])
+        self._reports = {partition: report_of(values) for partition, values in self.state.notes[REPORTS].items()}
         self.trainer = Trainer(self.state, settings)
         self._tables = {"item": self.trainer.items, "user": self.trainer.users}
         self.trainer.items.pinned_by, self.trainer.items.kept_by = "listed", DELISTED
@@ -76,7 +75,7 @@ class LearnStage:
         for block in blocks:
             if block.kind == "report":
                 partition = str(block.metadata["partition"])
-                self._reports[partition] = msgspec.convert(block.metadata, PartitionReport)
+                self._reports[partition] = report_of(block.metadata)
                 self.state.notes[REPORTS][partition] = block.metadata
                 if any(self._is_a_batch(kind, frames) for kind, frames in gathered.items()):
                     self._learn(gathered)

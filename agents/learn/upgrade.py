@@ -1,7 +1,12 @@
 """Brings the state that an earlier release stored for `learn` into today's layout. Names here are as stored."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
 import numpy as np
 
+from unskew.agents.reports import PartitionReport
 from unskew.columns.state import State
 from unskew.estimators.popularity import LOG_OFFSET
 from unskew.schemas.settings import Settings
@@ -43,3 +48,11 @@ def _half_lives_passed(state: State, settings: Settings) -> float:
     heaviest = np.log2(columns["popularity.count"][counted] * max(settings.action_weights.values()))
     least = (columns["popularity.recent"][counted] - LOG_OFFSET - heaviest).max()
     return float(max(state.notes.values["time"] / (settings.popularity_half_life_days * DAY_MS), least))
+
+
+def report_of(values: Mapping[str, Any]) -> PartitionReport:
+    """Format 1 counted the plays that still waited as unclaimed, so those counts wait for the next report."""
+    report = msgspec.convert(values, PartitionReport)
+    if "backfilling" not in values:
+        report.counts |= {"unmatched": 0, "organic": 0}
+    return report

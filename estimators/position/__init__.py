@@ -92,7 +92,7 @@ class Position(Estimator):
             weights[shuffled] = surface.fade(SHUFFLES, lists.time[shuffled]) * lists.trust[shuffled]
             wins, balance = (np.zeros(surface.sums(name).shape[1:]) for name in (SHUFFLES, BALANCE))
             shuffles.add_wins(wins, weights)
-            add_balance(balance, lists, shuffles.slots, weights)
+            add_balance(balance, lists, shuffles.slots, weights, lists.ranker_scores)
             surface.sums(SHUFFLES)[...] += wins
             surface.sums(BALANCE)[...] += balance
 

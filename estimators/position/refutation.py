@@ -86,7 +86,7 @@ def tested(surface: Surface) -> Tested:
     if SHUFFLES in result.wins and _shuffles_are_outdated(surface):
         del result.wins[SHUFFLES]
         result.refuted[OLD_SHUFFLES] = OUTDATED
-    result.trust_bias = SHUFFLES in result.wins and surface.has(BALANCE) and _shows_trust_bias(surface)
+    result.trust_bias = SHUFFLES in result.wins and surface.has(BALANCE) and shows_trust_bias(surface.sums(BALANCE)[0])
     return result
 
 
@@ -113,14 +113,14 @@ def _shuffles_are_outdated(surface: Surface) -> bool:
     return bool((np.abs(curve[: len(before)] - before) - margin[: len(before)]).mean() > NEW_LAYOUT)
 
 
-def _shows_trust_bias(surface: Surface) -> bool:
+def shows_trust_bias(balance: Floats) -> bool:
     """Without it, the items that are clicked are as promising in one slot as in another."""
 
     def promise_and_its_slope(sums: Floats) -> Floats:
         _, promise, depth, product, squared = sums.T / sums[:, COUNT]
         return np.column_stack([promise, (product - promise * depth) / (squared - depth**2)])
 
-    (promise, slope), (_, margin), total = jackknife(surface.sums(BALANCE)[0, :, 1], promise_and_its_slope)
+    (promise, slope), (_, margin), total = jackknife(balance[:, 1], promise_and_its_slope)
     margin = np.maximum(margin, T_95 / np.sqrt(total[DEPTH_SQUARED] + 1))
     return bool(slope > np.maximum(LIKELY * margin, TRUST * promise))
 

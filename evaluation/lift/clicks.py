@@ -1,5 +1,7 @@
 """A log as a row for each click, with the slot that other orders would have given its item."""
 
+import copy
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +12,8 @@ from unskew.columns.blocks import stack
 from unskew.columns.loops import compiled
 from unskew.columns.training_batch import Lists, Plays
 from unskew.estimators.position.cascade import clicks_above
+from unskew.estimators.position.evidence.balance import TERMS, add_balance
+from unskew.estimators.statistics.evidence import GROUPS
 from unskew.estimators.statistics.shuffled_slots import ShuffledSlots
 from unskew.evaluation.intervals import cluster_of
 
@@ -28,6 +32,7 @@ class ClickLog:
         self._clicks: list[pl.DataFrame] = []
         self._lists: list[pl.DataFrame] = []
         self.size = 0  # in lists
+        self.balances: dict[str, Floats] = defaultdict(lambda: np.zeros((GROUPS, 2, TERMS)))  # by order
 
     @property
     def clicks(self) -> pl.DataFrame:
@@ -39,12 +44,24 @@ class ClickLog:
         """By `surface`, `cluster` and `shuffled`: their `trust`, and under each order's name how many have it."""
         return stack(self._lists)
 
+    def join(self, values: pl.DataFrame, on: str) -> None:
+        """Adds columns that are known only at the end."""
+        self._clicks = [self.clicks.join(values, on, "left", maintain_order="left")]
+
+    def on(self, surfaces: list[str]) -> ClickLog:
+        part, wanted = copy.copy(self), pl.col("surface").is_in(surfaces)
+        part._clicks, part._lists = [self.clicks.filter(wanted)], [self.lists.filter(wanted)]
+        return part
+
     def add(self, lists: Lists, scores: Mapping[str, Floats], plays: Plays, **by_click: pl.Series) -> None:
         """Each of `scores` orders the slots that it has a number for, unless they are pinned. Ties keep their order."""
         trust = lists.trust * ~lists.frame["plays_missing"].to_numpy()
         movable = {order_named(name): (_movable(lists, its), its) for name, its in scores.items()}
         known = {name: np.add.reduceat(groups >= 0, lists.starts[:-1]) > 1 for name, (groups, _) in movable.items()}
-        movable[PRODUCTION], known[PRODUCTION] = _production(lists)
+        drawn = ShuffledSlots.of(lists)
+        for name, (_, its) in movable.items():
+            add_balance(self.balances[name], lists, drawn, trust, its)
+        movable[PRODUCTION], known[PRODUCTION] = _production(lists, drawn)
         by_list = lists.frame["surface", "timestamp"].with_columns(
             list=self.size + np.arange(len(lists)),
             cluster=cluster_of(lists.user).astype(np.int16),
@@ -77,9 +94,9 @@ def _movable(lists: Lists, scores: Floats) -> Ints:
     return np.where(np.isnan(scores) | lists.pinned, -1, 0)
 
 
-def _production(lists: Lists) -> tuple[tuple[Ints, Floats], np.ndarray]:
+def _production(lists: Lists, drawn: ShuffledSlots) -> tuple[tuple[Ints, Floats], np.ndarray]:
     """A shuffled group goes back into the order of its ranker scores. Without those, that order is lost."""
-    groups, drawn, known = np.full(len(lists.slot), -1), ShuffledSlots.of(lists), np.ones(len(lists), bool)
+    groups, known = np.full(len(lists.slot), -1), np.ones(len(lists), bool)
     groups[drawn.entry] = drawn.first
     known[drawn.owner[np.isnan(lists.ranker_scores[drawn.entry])]] = False
     return (groups, lists.ranker_scores), known

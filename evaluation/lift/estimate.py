@@ -1,24 +1,26 @@
 """The lift of one order over another.
 
-A click that was logged in slot j, on an item that an order puts in slot k, is worth θ(k) / θ(j) clicks under that order.
+A click in slot j, on an item that an order puts in slot k, is worth θ(k) / θ(j) clicks under that order.
 The interval adds the spread between users to the curve's own error, by the delta method.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.loops import compiled
 from unskew.columns.training_batch import Plays, TrainingBatch
+from unskew.estimators.position.refutation import shows_trust_bias
 from unskew.estimators.position.slots import by_slot
 from unskew.estimators.registry import apply_corrections
 from unskew.estimators.statistics.evidence import T_95
-from unskew.evaluation.intervals import CLUSTERS, difference
-from unskew.evaluation.lift.clicks import LOGGED, PRODUCTION, order_named
+from unskew.evaluation.intervals import CLUSTERS, FEWEST, difference
+from unskew.evaluation.lift.clicks import LOGGED, PRODUCTION, ClickLog, order_named
 from unskew.evaluation.lift.layouts import Layout, Layouts
 from unskew.evaluation.lift.planning import first_experiment, plan, shuffling
 from unskew.evaluation.lift.results import CannotTell, Change, Lift
@@ -27,15 +29,24 @@ FEWEST_CLICKS = 30  # as an effective sample size
 COVERED = 0.9  # the share of the clicks that must have a curve
 NO_CURVE = "The fit has no position curve for it."
 TOO_DEEP = "Its lists are deeper than those that the curve was fitted to."
-TOO_FEW = "The two orders differ for too few clicks, or too few users, to give an interval. Use more lists."
+TRUST_BIAS = (
+    "In shuffled lists, items with low scores get a larger share of the clicks at the top than further down. That is "
+    "trust bias, under which any better order would seem to gain too much. Only an A/B test can tell."
+)
+TOO_FEW = "The scored lists have too few clicks, or too few users, to give an interval."
 
 
-def lift_of(name: str, clicks: pl.DataFrame, lists: pl.DataFrame, layouts: Layouts) -> Lift:
-    """Of the order with this name over the logged one. Takes the two tables of a `ClickLog`."""
-    new = order_named(name)
+def lift_of(name: str, log: ClickLog, layouts: Layouts, warm_up: float = 0) -> Lift:
+    """Of the order with this name over the logged one, but for a first share of the lists.
+
+    Its scores give one more test for trust bias, which is often the sharpest since they are the best at hand.
+    """
+    new, clicks, lists = order_named(name), log.clicks, log.lists
     if new not in lists.columns or not lists[new].sum():
         raise CannotTell("No list has a score for two or more of its items.")
-    judged = _with_curves(clicks.drop_nulls(new), lists, layouts)
+    judged = _with_curves(clicks.drop_nulls(new).filter(pl.col("list") >= warm_up * log.size), lists, layouts)
+    if shows_trust_bias(log.balances[new]):
+        raise CannotTell(TRUST_BIAS)
     plays = Plays(judged["played_ms", "duration_ms"].fill_nan(None).with_columns(own_playlist=False))
     apply_corrections(TrainingBatch(plays=plays), layouts.parameters)
     judged = judged.with_columns(satisfaction=pl.Series(plays.label, nan_to_null=True).fill_null(strategy="mean"))
@@ -95,24 +106,24 @@ class _Pair:
         if not (base.sum() > 0 and new.any()) or (size := new.sum() ** 2 / (new @ new)) < FEWEST_CLICKS:
             return None
         ours, theirs = (np.bincount(self.clicks["cluster"].to_numpy(), its, CLUSTERS) for its in (new, base))
-        found, is_same = difference(ours, theirs, theirs, theirs), np.array_equal(*self.slots[:2])
-        if not found or (found.margin is None and not is_same):
+        if not (found := difference(ours, theirs, theirs, theirs)) or np.count_nonzero(theirs) < FEWEST:
             return None
-        margins = (
-            found.margin or 0,
-            T_95 * np.sqrt(sum(self._variances(new / base.sum(), found.ours * base / base.sum()))),
-        )
-        margin, shuffled = float(np.hypot(*margins)), sum(layout.shuffled_lists for layout, _ in self.layouts)
-        lift = found.gap
-        return Change(lift, lift - margin, lift + margin, round(size), plan(lift, *margins, lists, shuffled))
+        # Where few users' clicks move, all that they could have added or lost is the margin.
+        from_users = found.margin or 2 * float(np.abs(new - base).sum() / base.sum())
+        variances = sum(self._variances(new / base.sum(), found.ours * base / base.sum()), np.zeros(2))
+        from_curve, unsmoothed = (T_95 * np.sqrt(variances.clip(0))).tolist()
+        lift, margin = found.gap, math.hypot(from_users, from_curve)
+        shuffled = sum(layout.shuffled_lists for layout, _ in self.layouts)
+        needed = plan(lift, from_users, max(from_curve, unsmoothed), lists, shuffled)
+        return Change(lift, lift - margin, lift + margin, round(size), needed)
 
-    def _variances(self, new: Floats, base: Floats) -> Iterator[float]:
-        """Of the ratio, from each layout's curve. `new` and `base` both sum to that ratio."""
+    def _variances(self, new: Floats, base: Floats) -> Iterator[Floats]:
+        """Of the ratio, from each layout's curve as fitted and unsmoothed. `new` and `base` both sum to that ratio."""
         for layout, at in self.layouts:
             by_its_slot = zip(self.slots, (new, -base, base - new), strict=True)
             slope = sum(np.bincount(slots[at] - 1, pull[at], layout.slots) for slots, pull in by_its_slot)
             by_cell = np.array([by_slot(cell, layout.slots) for cell in np.eye(len(layout.curve.estimate))]) @ slope
-            yield max(float(by_cell @ layout.curve.covariance @ by_cell), 0)
+            yield np.array([layout.curve.covariance, layout.unsmoothed]) @ by_cell @ by_cell
 
 
 def _lift(pair: _Pair, lists: int) -> Lift | None:
@@ -123,7 +134,7 @@ def _lift(pair: _Pair, lists: int) -> Lift | None:
         for name in ("satisfaction", "value")
     )
     randomized = all(layout.shuffled_lists for layout, _ in pair.layouts)
-    return Lift(*astuple(clicks), lists, randomized, satisfaction, value)
+    return Lift(**asdict(clicks), lists=lists, randomized=randomized, satisfaction=satisfaction, value=value)
 
 
 @compiled

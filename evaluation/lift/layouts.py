@@ -11,6 +11,7 @@ from unskew.estimators.estimator import Parameters
 from unskew.estimators.position import Position
 from unskew.estimators.position.advice import FLAT
 from unskew.estimators.position.cascade import cascade_factors
+from unskew.estimators.position.comparisons import slopes
 from unskew.estimators.position.curve import Curve
 from unskew.estimators.position.evidence.click_model import CLICKS_ABOVE
 from unskew.estimators.position.sources import DETAIL, SHUFFLES
@@ -24,6 +25,7 @@ class Layout:
     surface: str
     curve: Curve
     chances: Floats  # by the clicks above: that a slot comes into view and is examined, on any scale
+    unsmoothed: Floats  # the covariance of the curve from its comparisons alone, which falls as they grow
     slots: int
     shuffled_lists: float  # behind the curve
     applied: list[list[float]] | None
@@ -34,12 +36,13 @@ class Layout:
         notes, record = surface.notes, surface.notes["records"][Position.name]
         randomized = curve.source == SHUFFLES
         cascade = cascade_factors(surface.sums(DETAIL)[0]) if randomized and notes["propensity"] else None
-        cells = len(curve.estimate)
-        chances = np.exp(curve.estimate.clip(-20, 20)) * surface.reach(curve.source)[:cells]
+        wins = surface.wins(SHUFFLES).sum(axis=0) if randomized else np.zeros(curve.covariance.shape)
+        chances = np.exp(curve.estimate.clip(-20, 20)) * surface.reach(curve.source)
         return cls(
             surface.name,
             curve,
-            chances * (np.ones((CLICKS_ABOVE, 1)) if cascade is None else cascade[:, :cells]),
+            chances * (np.ones((CLICKS_ABOVE, 1)) if cascade is None else cascade),
+            np.linalg.pinv(slopes(wins, curve.estimate)[1], 1e-6),
             notes["slots"],
             notes["sources"][SHUFFLES]["lists"] if randomized else 0,
             notes["propensity"],

@@ -19,12 +19,12 @@ def plan(lift: float, from_users: float, from_curve: float, lists: int, shuffled
     allowed = size**2 / POWER
     for_users = min(from_users**2, allowed / 2)
     shuffled = shuffled_lists * max(from_curve**2 / (allowed - for_users), 1)
-    in_all = lists * from_users**2 / for_users if for_users else lists
-    return Plan(size, rounded_up(max(in_all, shuffled)), rounded_up(shuffled))
+    others = lists * from_users**2 / for_users if for_users else lists
+    return Plan(size, rounded_up(others + shuffled), rounded_up(shuffled))
 
 
 def first_experiment(clicks: pl.DataFrame, lists: pl.DataFrame) -> str:
-    needed = rounded_up(USUAL_CLICKS * lists["trust"].sum() / max(clicks["trust"].sum(), 1))
+    needed = rounded_up(USUAL_CLICKS * float(lists["trust"].sum()) / max(clicks.height, 1))
     return f"At this click rate, about {needed:,} shuffled lists would tell a lift to within three points."
 
 

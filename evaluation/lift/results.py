@@ -11,6 +11,12 @@ class CannotTell(UnskewError):
     """The logs hold no evidence for the comparison. The message says why, and what to log."""
 
 
+class Refusal(msgspec.Struct, frozen=True):
+    """`CannotTell` as a value."""
+
+    refusal: str
+
+
 class Plan(msgspec.Struct, frozen=True):
     """So many lists in all, so many of them shuffled, would settle a lift of `size` four times in five."""
 
@@ -60,3 +66,8 @@ class Lift(Change, frozen=True):
         from unskew.evaluation.lift.wording import in_words
 
         return "\n".join(in_words(self))
+
+
+def over_production(lift: Lift) -> Lift:
+    """Production's order is unknown only where nearly all lists are shuffled, and then chance is what runs now."""
+    return lift.over_production or lift

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unskew.evaluation.lift.planning import SMALLEST_LIFT
-from unskew.evaluation.lift.results import Change, Lift, Shuffling
+from unskew.evaluation.lift.results import Change, Lift, Shuffling, over_production
 
 OBSERVATIONAL = (
     "The position curve rests on an assumption and not on shuffled lists, so the interval covers sampling error only."
@@ -19,8 +19,8 @@ def in_words(lift: Lift) -> Iterator[str]:
         yield cost(lift.shuffling)
     if not lift.randomized:
         yield OBSERVATIONAL
-    elif lift.low <= 0 <= lift.high:
-        yield "The two are equal to within 1%." if is_nil(lift) else to_settle(lift, lift.shuffling)
+    elif (fair := over_production(lift)).low <= 0 <= fair.high:
+        yield "The two are equal to within 1%." if is_nil(fair) else to_settle(fair, lift.shuffling)
 
 
 def is_nil(change: Change) -> bool:

@@ -10,7 +10,7 @@ from unskew.agents.learn.trainer import Trainer
 from unskew.columns.arrays import Floats, Keys
 from unskew.columns.blocks import Frames
 from unskew.columns.state import State
-from unskew.columns.training_batch import TrainingBatch
+from unskew.columns.training_batch import Lists, TrainingBatch
 from unskew.evaluation.offline.query_groups import Entries
 from unskew.schemas.formula import RankerScores
 from unskew.schemas.settings import Settings
@@ -54,16 +54,20 @@ class Ablations:
         found = {name: _predict(trainer, users, items) for name, trainer in self._trainers.items()}
         return found | {without(name): found.get(without(name), found[DEBIASED]) for name in CORRECTIONS}
 
-    def rerank(self, entries: Entries, rankers: list[str | None]) -> dict[str, Prediction]:
-        """The debiased and the raw scores, given the logged ranker's."""
-        found: dict[str, Prediction] = {name: {"score": np.zeros(len(entries.item))} for name in (DEBIASED, RAW)}
+    def score(self, users: Keys, items: Keys) -> Floats | float:
+        """The debiased one alone, which is 0 until something has been learnt."""
+        return _predict(self.debiased, users, items).get("score", 0)
+
+    def rerank(self, entries: Entries, lists: Lists, methods: Iterable[str] = (DEBIASED, RAW)) -> dict[str, Prediction]:
+        """The scores of some slots of these lists, given the logged ranker's."""
+        found: dict[str, Prediction] = {name: {"score": np.zeros(len(entries.item))} for name in methods}
+        rankers = [*lists.names("ranker")[0], None]
         for version in np.unique(entries.ranker):
             at = np.flatnonzero(entries.ranker == version)
             given = RankerScores(entries.ranker_score[at].astype(float), rankers[version])
             for name, prediction in found.items():
-                prediction["score"][at] = self._trainers[name].model.predict(entries.user[at], entries.item[at], given)[
-                    "score"
-                ]
+                model = self._trainers[name].model
+                prediction["score"][at] = model.predict(entries.user[at], entries.item[at], given)["score"]
         return found
 
 

@@ -1,6 +1,6 @@
 """Has every method predict events, and tallies each prediction against what the user did."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,9 @@ from unskew.estimators.statistics.trust import trust_in
 from unskew.evaluation.offline import queries
 from unskew.evaluation.offline.ablations import DEBIASED, Ablations
 from unskew.evaluation.offline.baselines import Baselines
+from unskew.evaluation.offline.candidates import Candidate
 from unskew.evaluation.offline.gain import Gain
+from unskew.evaluation.offline.options import OptionTally
 from unskew.evaluation.offline.protocols import PROTOCOLS, RERANKED
 from unskew.evaluation.offline.query_groups import Entries, QueryGroups
 from unskew.evaluation.offline.rankers import Rankers
@@ -30,9 +32,10 @@ MOST_HELD = 3_000_000  # events that wait to be learnt
 
 
 class Evaluator:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, candidates: Mapping[str, Candidate]) -> None:
         self._settings = settings
         self.ablations, self.rankers = Ablations(settings), Rankers()
+        self.options = OptionTally(settings, self.ablations, candidates)
         self.tallies = {protocol: Tally(settings.limits.items) for protocol in PROTOCOLS}
         self.first_list, self.last_list = np.inf, -np.inf
         self._baselines, self._gain = Baselines(settings), Gain()
@@ -45,6 +48,7 @@ class Evaluator:
 
     def learn(self, frames: Frames) -> None:
         self.ablations.learn(frames)
+        self.options.layouts.follow()
         self._baselines.learn(batch := TrainingBatch.of(frames))
         if batch.plays is not None:
             self._gain.learn(batch.plays, self.ablations.debiased.parameters)
@@ -58,11 +62,11 @@ class Evaluator:
         weighs = "satisfaction" in signals and signals["satisfaction"].power > 0
         if batch.lists is not None:
             self._test_lists(batch.lists, weighs)
-        if batch.plays is not None and not self.tallies["shuffled"].events + self.tallies["lists"].events:
+        if batch.plays is not None and not self.tallies["shuffled"].logged + self.tallies["lists"].logged:
             self._test_plays(batch.plays, weighs)
         for protocol, events in (("satisfaction", batch.plays), ("rating", batch.ratings)):
             if events is not None:
-                self.tallies[protocol].events += int(np.isfinite(events.label).sum())
+                self.tallies[protocol].logged += int(np.isfinite(events.label).sum())
                 if protocol in signals:
                     self._compare(
                         protocol, queries.graded_by_user(events, signals[protocol].low, signals[protocol].high)
@@ -71,27 +75,28 @@ class Evaluator:
     def _test_lists(self, lists: Lists, weighs: bool) -> None:
         self.first_list, self.last_list = min(self.first_list, lists.time[0]), max(self.last_list, lists.time[-1])
         self.rankers.add(lists)
+        self.options.add(lists)
         shuffled = int((lists.shuffles[1] >= 0).sum())
-        self.tallies["shuffled"].events += shuffled
-        self.tallies["lists"].events += len(lists) - shuffled
+        self.tallies["shuffled"].logged += shuffled
+        self.tallies["lists"].logged += len(lists) - shuffled
         gain = self._gain.of_slots(lists) if weighs else np.ones(len(lists.raw))
         entries = {"shuffled": queries.shuffled_groups(lists, gain)} if shuffled else {}
         for protocol, some in (entries | {"lists": queries.ranked_lists(lists, gain)}).items():
             self._compare(protocol, some)
             of_protocol = (lists.shuffles[1] >= 0) == (protocol == "shuffled")
-            self.tallies[RERANKED[protocol]].events += int((given(lists, "ranker_scores") & of_protocol).sum())
+            self.tallies[RERANKED[protocol]].logged += int((given(lists, "ranker_scores") & of_protocol).sum())
             self._compare_reranked(RERANKED[protocol], some.take(np.flatnonzero(np.isfinite(some.ranker_score))), lists)
 
     def _compare_reranked(self, protocol: str, entries: Entries, lists: Lists) -> None:
         if len(entries.group):
             groups = QueryGroups(entries, self._random)
-            predictions = self.ablations.rerank(groups.entries, [*lists.names("ranker")[0], None])
+            predictions = self.ablations.rerank(groups.entries, lists)
             predictions[PRODUCTION] = {"score": groups.entries.ranker_score}
             self.tallies[protocol].add(groups, *score_methods(groups, predictions, "score"))
 
     def _test_plays(self, plays: Plays, weighs: bool) -> None:
         """A play of a new item is left out, since its negatives, being known, would differ from it in that alone."""
-        self.tallies["plays"].events += int(counted(plays).sum())
+        self.tallies["plays"].logged += int(counted(plays).sum())
         at = np.flatnonzero(counted(plays) & self._baselines.known(plays.item))
         if len(at := at[:: 1 + len(at) // MOST_PLAYS]):
             gain = self._gain.of_plays(plays) if weighs else np.ones(len(plays))

@@ -15,7 +15,7 @@ def shuffled_groups(lists: Lists, gain: Floats) -> Entries:
     clicks = np.bincount(slots.first, (lists.raw * lists.observed)[slots.entry])
     kept = (clicks[slots.first] > 0) & (slots.size > 1)
     at = slots.entry[kept]
-    return _slots(lists, at, slots.first[kept], gain=gain[at], production=lists.ranker_scores[at])
+    return of_slots(lists, at, slots.first[kept], gain=gain[at], production=lists.ranker_scores[at])
 
 
 def ranked_lists(lists: Lists, gain: Floats) -> Entries:
@@ -24,7 +24,7 @@ def ranked_lists(lists: Lists, gain: Floats) -> Entries:
     plain = (lists.shuffles[1] < 0) & ~lists.frame["plays_missing"].to_numpy() & (lists.lengths > 1)
     at, owner = entries_of(lists, clicked[plain[clicked]])
     at, owner = at[lists.observed[at]], owner[lists.observed[at]]
-    return _slots(lists, at, owner, gain=gain[at], boost=1 / lists.propensity[at], production=-1.0 * lists.slot[at])
+    return of_slots(lists, at, owner, gain=gain[at], boost=1 / lists.propensity[at], production=-1.0 * lists.slot[at])
 
 
 def played_among(plays: Plays, at: Ints, negatives: Keys, gain: Floats) -> Entries:
@@ -43,6 +43,7 @@ def graded_by_user(events: Plays | Ratings, low: float, high: float) -> Entries:
     label = np.clip(events.label[at], 2 * low - high, 2 * high - low)  # or one wild rating would be the whole error
     return Entries.of(
         np.unique(events.user[at], return_inverse=True)[1],
+        event=at,
         user=events.user[at],
         item=events.item[at],
         trust=events.trust[at],
@@ -52,8 +53,8 @@ def graded_by_user(events: Plays | Ratings, low: float, high: float) -> Entries:
     )
 
 
-def _slots(lists: Lists, at: Ints, group: Ints, **columns: Floats) -> Entries:
+def of_slots(lists: Lists, at: Ints, group: Ints, **columns: Floats) -> Entries:
     owner = lists.list_of[at]
-    users = {"user": lists.user[owner], "trust": lists.trust[owner]}
+    users = {"event": owner, "user": lists.user[owner], "trust": lists.trust[owner]}
     ranked = {"ranker_score": lists.ranker_scores[at], "ranker": lists.names("ranker")[1][owner]}
     return Entries.of(group, item=lists.item[at], hit=lists.raw[at], **users, **ranked, **columns)

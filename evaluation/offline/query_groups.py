@@ -13,6 +13,7 @@ class Entries:
     """One row for each item of each group."""
 
     group: Ints  # any numbers, shared by the entries of a group
+    event: Ints  # likewise, by those of one list, play or rating
     user: Keys
     item: Keys
     trust: Floats
@@ -29,6 +30,7 @@ class Entries:
     def of(cls, group: Ints, **columns: np.ndarray) -> Entries:
         ones, unknown = np.ones(len(group)), np.full(len(group), np.nan)
         defaults: dict[str, np.ndarray] = {
+            "event": group,
             "gain": ones,
             "boost": ones,
             "weight": ones,
@@ -62,6 +64,12 @@ class QueryGroups:
     def rank(self) -> Ints:
         """From 0, for each place of an `order`."""
         return np.arange(len(self.group)) - self.starts[self.group]
+
+    @cached_property
+    def events(self) -> Floats:
+        """How many each group has. One with several groups counts in its first."""
+        firsts = np.unique(self.entries.event, return_index=True)[1]
+        return np.bincount(self.group[firsts], minlength=len(self)).astype(float)
 
     def order(self, scores: Floats) -> Ints:
         """The entries, group by group, from the highest score down."""

@@ -12,6 +12,7 @@ from unskew.estimators.estimator import Parameters
 from unskew.estimators.position.slots import by_slot, entries
 from unskew.evaluation.intervals import CLUSTERS, Difference, cluster_of, difference
 from unskew.evaluation.offline.results.metrics import DEPTH, DISCOUNTS
+from unskew.evaluation.offline.results.tally import FEWEST_GROUPS
 
 MOST = 64  # pairs of a surface and a version; the smallest give way
 OVERLAP = 0.8
@@ -67,7 +68,7 @@ class Rankers:
                 difference(version.clicks @ weights, version.sizes, other.clicks @ weights, other.sizes)
                 for weights in (gains, np.ones(DEPTH))
             )
-            if other is not version and dcg and clicks:
+            if other is not version and dcg and clicks and version.lists >= FEWEST_GROUPS:
                 facts = (version.lists, _together(version, other), surface in curves)
                 found.append(Match(surface, name, reference, *facts, dcg, clicks))
         return sorted(found, key=lambda match: (match.surface, match.version))

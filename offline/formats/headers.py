@@ -9,8 +9,8 @@ from unskew.schemas.mapping.rules import Rule, paths_of
 class Header:
     """`User ID`, `userId` and `user_id` are one name."""
 
-    def __init__(self, source: str, rules: list[Rule]) -> None:
-        self._source = source
+    def __init__(self, rules: list[Rule], remedy: str) -> None:
+        self._remedy = remedy  # for a column that is missing
         self.fields: dict[str, set[str]] = {}  # each column that may be read, with the fields that it feeds
         self.converted: set[str] = set()  # those for which the rules say how to read a number
         self._needed: list[list[str]] = []  # of each of these, one must be there
@@ -42,7 +42,7 @@ class Header:
         if missing := [choices[0] for choices in self._needed if not names.keys() & choices]:
             raise ValueError(
                 f"it has no column {', '.join(map(repr, dict.fromkeys(missing)))}, only {str(titles)[1:-1][:500]}. "
-                f"Other names need a table under mapping.{self._source}: see docs/your-logs.md"
+                + self._remedy
             )
         return list(names)
 

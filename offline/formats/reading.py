@@ -32,19 +32,27 @@ def input_batches(files: Iterable[EventFile], settings: Settings, report: Report
     sizes = {file: file.path.stat().st_size for file in files}
     before, total = 0, sum(sizes.values()) or 1
     for file, size in sizes.items():
-        try:
-            with file.path.open("rb") as raw:
-                stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-                for inputs in _input_batches(file, stream, settings):
-                    yield inputs
-                    report("Reading", (before + raw.tell()) / total)
-        except UNREADABLE as error:
-            raise UnskewError(f"cannot read {file.path}: {error}") from error
+        remedy = f"Other names need a table under mapping.{file.source}: see docs/your-logs.md"
+        header, source = Header(rules_of(file.source, settings), remedy), settings.mapping.get(file.source) or Source()
+        for inputs, position in batches_of(file, header, source):
+            yield inputs
+            report("Reading", (before + position) / total)
         before += size
 
 
-def _input_batches(file: EventFile, stream: BufferedIOBase, settings: Settings) -> Iterator[InputBatch]:
-    source, origin = settings.mapping.get(file.source) or Source(), [{"file": file.name}]
+def batches_of(file: EventFile, header: Header, source: Source) -> Iterator[tuple[InputBatch, int]]:
+    """Each with how many of the file's bytes have been read."""
+    try:
+        with file.path.open("rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            for inputs in _input_batches(file, stream, header, source):
+                yield inputs, raw.tell()
+    except UNREADABLE as error:
+        raise UnskewError(f"cannot read {file.path}: {error}") from error
+
+
+def _input_batches(file: EventFile, stream: BufferedIOBase, header: Header, source: Source) -> Iterator[InputBatch]:
+    origin = [{"file": file.name}]
     start = stream.read(4096)
     stream.seek(0)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -54,7 +62,6 @@ def _input_batches(file: EventFile, stream: BufferedIOBase, settings: Settings) 
         for numbers, lines in json_lines(stream, is_json=not source.decoder):
             yield InputBatch(file.source, origin, numbers, lines)
         return
-    header = Header(file.source, rules_of(file.source, settings))
     tables = csv_tables(stream, header, source) if form == "csv" else parquet_tables(stream, file.path, header)
     for numbers, table in tables:
         yield InputBatch(file.source, origin, numbers, [], table=table)

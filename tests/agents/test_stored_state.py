@@ -46,8 +46,10 @@ def tables_in(path):
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
 def test_stored_state_opens_and_goes_on(path):
     stages, fresh = Stages(tables_in(path), **SETTINGS), first_half()
+    at_first = stages.counts
 
     stages.reach(T + 100_000)
+    assert all(stages.counts[name] >= count for name, count in at_first.items()), "a counter would have to fall"
     for key, record in fresh.scores.items():
         if key.startswith("item:"):
             assert stages.scores[key]["interactions"] == record["interactions"]

@@ -94,7 +94,7 @@ def test_open_lists_and_blocks_in_flight_come_through_whole(broker, tmp_path, re
 def test_every_estimator_goes_on_from_the_evidence_that_the_release_had(tmp_path, released):
     logging = {"ranker_scores": True, "ranker_noise": (0.5, 1), "context_share": 0.2, "summary_share": 0.2}
     effects = {"conformity": 0.2, "homophily": 0.5, "summary_pairs": 5000}
-    frames = simulate(Scenario(lists=60_000, shuffled_share=0.2, **logging, **effects)).frames
+    frames = simulate(Scenario(seed=1, lists=60_000, shuffled_share=0.2, **logging, **effects)).frames
     is_early = pl.col("timestamp").fill_null(0) < frames["impressions"]["timestamp"].median()
     for kind, frame in frames.items():
         frame.filter(is_early).write_ndjson(tmp_path / f"{kind}.jsonl")

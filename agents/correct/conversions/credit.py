@@ -50,6 +50,11 @@ def clicks_of(lists: Lists) -> pl.DataFrame:
     return clicks.select(NO_CLICKS.columns).cast(NO_CLICKS.schema)
 
 
+def values_by_click(credited: pl.DataFrame) -> pl.DataFrame:
+    """The `value` of all the conversions of each `in_list`."""
+    return credited.group_by("in_list").agg(value=pl.sum("raw"))
+
+
 def credited(conversions: pl.DataFrame, clicks: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """The fields of their labels, and the `in_list` of each one's click.
 

@@ -16,13 +16,10 @@ TERMS = 5
 COUNT, PROMISE, DEPTH, PRODUCT, DEPTH_SQUARED = range(TERMS)
 
 
-def add_balance(sums: Floats, lists: Lists, slots: ShuffledSlots, weights: Floats) -> None:
-    """`sums` is by group of users, all slots or clicked ones, and term. `weights` is by list."""
-    promise = lists.forecast[slots.entry]
-    if lists.has("ranker_scores"):
-        scores = lists.ranker_scores[slots.entry]
-        promise = np.where(_means(np.isfinite(scores), slots) == 1, scores, promise)
-    promise = _standard(promise, slots)
+def add_balance(sums: Floats, lists: Lists, slots: ShuffledSlots, weights: Floats, scores: Floats) -> None:
+    """`sums` is by group of users, all slots or clicked ones, and term. `weights` is by list, and `scores` by slot."""
+    scores = scores[slots.entry]
+    promise = _standard(np.where(_means(np.isfinite(scores), slots) == 1, scores, lists.forecast[slots.entry]), slots)
     depth = np.log(lists.slot[slots.entry])
     depth -= _means(depth, slots)
     group, weight = group_of(lists.user[slots.owner]), weights[slots.owner] * (promise != 0)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import jinja2
 
 from unskew.evaluation.intervals import Difference
+from unskew.evaluation.lift import wording as lift_wording
 from unskew.evaluation.offline.protocols import PROTOCOLS
-from unskew.evaluation.offline.report import wording
+from unskew.evaluation.offline.report import advice, glossary, wording
 from unskew.evaluation.offline.results.findings import Findings
 from unskew.evaluation.offline.results.tally import WARM_UP
 
@@ -42,5 +43,8 @@ def render(findings: Findings, source: str) -> str:
         protocols=PROTOCOLS,
         warm_up=WARM_UP,
         wording=wording,
+        advice=advice,
+        glossary=glossary,
+        lift_wording=lift_wording,
         axis_over=Axis.over,
     )

@@ -1,4 +1,4 @@
-"""The findings for a terminal: nDCG on each kind of evidence, the ranker's versions, and last the verdict."""
+"""The findings for a terminal: the evidence first, and last the answer."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,14 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from unskew.evaluation.intervals import Outcome
+from unskew.evaluation.lift.results import Lift, Refusal
+from unskew.evaluation.lift.wording import interval, percent
+from unskew.evaluation.offline.ablations import DEBIASED
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
-from unskew.evaluation.offline.report import wording
+from unskew.evaluation.offline.report import advice, glossary, wording
 from unskew.evaluation.offline.results.findings import Findings, ResultTable
+from unskew.evaluation.offline.results.metrics import NDCG
 from unskew.evaluation.summary import plain, table_of
 
 COLOURS = {"better": "green", "worse": "red", "not enough evidence": "yellow"}
@@ -19,17 +23,50 @@ def overview(findings: Findings) -> Group:
     parts: list[RenderableType] = [Text(f"Read {wording.counts(findings)}\n")]
     for protocol, table in findings.tracks.items():
         parts += _protocol(protocol, table)
+    if findings.tracks:
+        rivals = (rival for table in findings.tracks.values() for rival in table.rivals)
+        parts += _terms(NDCG, DEBIASED, glossary.INTERVAL, "randomized", *rivals)
     if findings.rankers:
-        parts += _rankers(findings.rankers)
+        parts += [*_rankers(findings.rankers), *_terms(glossary.DCG)]
+    parts += [Text(f"{wording.DEBIASING} Against raw: {wording.headline(findings.verdict).lower()}", "bold")]
+    parts += [*map(Text, wording.explanation(findings)), Text()]
     if reranking := findings.reranking:
-        title = f"Re-ranking against production: {wording.headline(reranking)}"
-        parts += [Text(title, f"bold {COLOURS[reranking.outcome]}"), Text(f"{wording.reranking(reranking)}\n")]
-    verdict = Text(f"Verdict: {wording.headline(findings.verdict)}", f"bold {COLOURS[findings.verdict.outcome]}")
-    return Group(*parts, verdict, *map(Text, wording.explanation(findings)))
+        title = f"Re-ranking against production, by nDCG: {wording.headline(reranking).lower()}"
+        parts += [Text(title, "bold"), Text(f"{wording.reranking(reranking)}\n")]
+    return Group(*parts, *_options(findings), *_decision(findings))
+
+
+def _decision(findings: Findings) -> Iterator[RenderableType]:
+    yield Text(advice.QUESTION, "bold")
+    yield plain(f"Verdict: {advice.headline(findings)}", f"bold {COLOURS[advice.tone(findings)]}")
+    yield from map(plain, advice.reasons(findings))
+    yield Text(f"Next step: {advice.next_step(findings)}")
+    yield from (plain(f"Warning: {warning}", "yellow") for warning in advice.warnings(findings))
+
+
+def _options(findings: Findings) -> Iterator[RenderableType]:
+    if not any(isinstance(lift, Lift) for _, lift in advice.rows(findings)):
+        return
+    rows, terms = table_of("Option", "In", "Lift", "95% interval", "Effective clicks"), []
+    for title, lift in advice.rows(findings):
+        if isinstance(lift, Refusal):
+            rows.add_row(plain(title), plain(lift.refusal))
+            continue
+        terms += [*lift.changes, *([] if lift.randomized else ["observational"])]
+        for outcome, change in lift.changes.items():
+            figures = percent(change.lift), interval(change), f"{change.effective_sample_size:,}"
+            rows.add_row(plain(title + " (observational)" * (not lift.randomized)), outcome, *figures)
+    yield from (Text("Lift over what runs now", "bold"), rows, Text())
+    yield from _terms(glossary.LIFT, glossary.INTERVAL, glossary.SAMPLE, *terms)
+
+
+def _terms(*terms: str) -> Iterator[RenderableType]:
+    yield from (Text(f"{term}: {meaning}.", "dim") for term, meaning in glossary.defined(terms).items())
+    yield Text()
 
 
 def _protocol(protocol: str, table: ResultTable) -> Iterator[RenderableType]:
-    yield Text(f"{PROTOCOLS[protocol].title} ({table.events:,} {PROTOCOLS[protocol].unit})", "bold")
+    yield Text(f"{PROTOCOLS[protocol].title} ({table.events:,} scored {PROTOCOLS[protocol].unit})", "bold")
     rows = table_of("Against", "Its nDCG", "Debiased is ahead by", "Debiased is")
     for rival, found in table.rivals.items():
         rows.add_row(

@@ -6,10 +6,13 @@ from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results.findings import Findings
 from unskew.evaluation.offline.results.metrics import CLICK_NDCG, NDCG
+from unskew.evaluation.offline.results.tally import FEWEST_GROUPS
 from unskew.evaluation.offline.results.verdict import Reranking, Verdict
 from unskew.serving.status.wording import counted
 
-COUNTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "repeated": "repeats", "dead": "malformed events"}
+COUNTS = {"lists": "lists", "plays": "plays", "ratings": "ratings", "conversions": "conversions"}
+LEFT_OUT = {"repeated": "repeats", "dead": "malformed events"}
+DEBIASING = "Do the corrections help Unskew's own model?"
 RANKERS = "Each version against its surface's most used one. This is an experiment only if chance assigned them."
 UNRANDOMISED = (
     "No list was shuffled, so this figure takes the corrections on trust, and favours them even where they are wrong. "
@@ -18,6 +21,10 @@ UNRANDOMISED = (
 
 def headline(verdict: Verdict | Reranking) -> str:
     return f"{verdict.outcome.capitalize()} (randomized)" if verdict.randomized else "These logs cannot tell"
+
+
+def status(randomized: bool) -> str:
+    return "randomized" if randomized else "observational"
 
 
 def standing(outcome: Outcome, randomized: bool) -> str:
@@ -31,7 +38,7 @@ def explanation(findings: Findings) -> list[str]:
 
 
 def reranking(result: Reranking) -> str:
-    found, basis = result.difference, f"{result.events:,} {PROTOCOLS[result.track].unit}"
+    found, basis = result.difference, f"{result.events:,} scored {PROTOCOLS[result.track].unit}"
     return (
         f"On {basis}, nDCG is {found.ours:.4f} when Unskew re-ranks your ranker's scores and {found.theirs:.4f} in "
         f"your ranker's own order: a difference of {gap(found)} (95% interval)."
@@ -39,7 +46,7 @@ def reranking(result: Reranking) -> str:
 
 
 def counts(findings: Findings) -> str:
-    return counted(findings.counts, COUNTS)
+    return counted(findings.counts, COUNTS | LEFT_OUT)
 
 
 def gap(found: Difference) -> str:
@@ -54,11 +61,12 @@ def caveats(match: Match) -> str:
 
 
 def _evidence(verdict: Verdict) -> str:
-    basis, found = f"{verdict.events:,} {PROTOCOLS[verdict.track].unit}", verdict.difference
+    unit, found = PROTOCOLS[verdict.track].unit, verdict.difference
+    basis = f"{verdict.events:,} scored {unit}"
     if found is None:
         return (
-            f"Nothing could be tested on the {basis}. That takes feedback on several items, and earlier events to "
-            "learn from."
+            f"Nothing could be tested on the {verdict.logged:,} {unit}. That takes feedback on several items in at "
+            f"least {FEWEST_GROUPS} of them, and earlier events to learn from."
         )
     if not verdict.corrected:
         return f"No correction was applied, so the debiased scores are the raw ones (nDCG {found.ours:.4f} on {basis})."
@@ -96,7 +104,7 @@ def _advice(verdict: Verdict) -> str:
         return NOT_RANDOM
     if needed is None:
         return ""
-    if verdict.randomized and needed <= verdict.events:
+    if verdict.randomized and needed <= verdict.logged:
         return "More shuffled lists would not help: the two rank almost alike."
     if verdict.planned_gap is None:
         return f"{start}As a rule of thumb it takes {needed:,} shuffled lists to settle this."

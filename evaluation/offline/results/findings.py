@@ -6,9 +6,11 @@ from unskew.estimators.position.sources import SHUFFLES
 from unskew.evaluation.intervals import Difference, Outcome
 from unskew.evaluation.offline.ablations import RAW, without
 from unskew.evaluation.offline.baselines import COEC, ITEM_MEAN, POPULARITY
+from unskew.evaluation.offline.options import Lifts, Options
 from unskew.evaluation.offline.protocols import PROTOCOLS
 from unskew.evaluation.offline.rankers import Match
 from unskew.evaluation.offline.results import metrics
+from unskew.evaluation.offline.results.decision import Decision
 from unskew.evaluation.offline.results.scoring import PRODUCTION
 from unskew.evaluation.offline.results.tally import Tally
 from unskew.evaluation.offline.results.verdict import Reranking, Verdict, decide, judge_reranking
@@ -21,7 +23,7 @@ METRICS = (metrics.NDCG, metrics.CLICK_NDCG, metrics.ERR, *metrics.LOSSES, metri
 class ResultTable(msgspec.Struct, frozen=True):
     """One protocol's results: the debiased scores against each rival, by metric and then rival."""
 
-    events: int
+    events: int  # that were scored
     results: dict[str, dict[str, Difference]]
     course: list[tuple[float, Difference]]  # of nDCG against the raw scores
 
@@ -41,12 +43,22 @@ class Findings(msgspec.Struct, frozen=True):
     counts: dict[str, int]
     shortened_window_s: float | None = None
     reranking: Reranking | None = None
+    decision: Decision = Decision("cannot tell")
+    candidates: Lifts = {}
+    own: Lifts = {}
+    unjudged_surfaces: list[str] = []
+    unused_shares: dict[str, float] = {}  # of each candidate's scores, for lists or items that the logs lack
+    first_refusal: str | None = None
+
+    @property
+    def options(self) -> Options:
+        return Options(self.candidates, self.own, self.unjudged_surfaces)
 
 
 def conclude(
     tallies: dict[str, Tally], active: list[str], matches: list[Match], biases: list[Bias], counts: dict[str, int]
 ) -> Findings:
-    if tallies["shuffled"].events or tallies["lists"].events:  # plays were tried only until the first list came
+    if tallies["shuffled"].logged or tallies["lists"].logged:  # plays were tried only until the first list came
         tallies = {protocol: tally for protocol, tally in tallies.items() if protocol != "plays"}
     refuted = any(SHUFFLES in bias.details.get("refuted", ()) for bias in biases)
     tables = {protocol: _table(tallies[protocol], active) for protocol in PROTOCOLS if protocol in tallies}
@@ -65,7 +77,7 @@ def _table(tally: Tally, active: list[str]) -> ResultTable:
     if results[metrics.CLICK_NDCG] == results[metrics.NDCG]:
         del results[metrics.CLICK_NDCG]
     results = {metric: by_rival for metric, by_rival in results.items() if by_rival}
-    return ResultTable(tally.events, results, tally.course(metrics.NDCG, RAW))
+    return ResultTable(tally.scored, results, tally.course(metrics.NDCG, RAW))
 
 
 def _differs(tally: Tally, rival: str) -> bool:

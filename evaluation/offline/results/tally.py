@@ -14,40 +14,48 @@ from unskew.evaluation.offline.results.metrics import COVERAGE, Ratio
 STRETCHES = 32
 WARM_UP = 0.25  # the share of the groups that is left out of the results, while every trainer starts from nothing
 POINTS = 8
+FEWEST_GROUPS = 30  # for a metric to be given at all
 
 
 class Tally:
-    """For each metric and rival: our total, theirs and the divisor, over the groups that both answered.
+    """For each metric and rival: our total, theirs, the divisor and the count of the groups that both answered.
 
     The totals are kept by cluster and by stretch of the stream. When the stretches run out, they merge in pairs.
     """
 
     def __init__(self, most_items: int) -> None:
-        self.events = self.groups = 0
+        self.logged = self.groups = 0  # the events of this kind, scored or not; and the groups that were
         self._width = 1
-        self._sums: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((3, STRETCHES, CLUSTERS)))
+        self._sums: dict[tuple[str, str], Floats] = defaultdict(lambda: np.zeros((4, STRETCHES, CLUSTERS)))
+        self._events = np.zeros((1, STRETCHES))
         self._items, self._most_items = KeyedTable("candidates"), most_items
 
-    def add(self, groups: QueryGroups, score_methods: dict[str, dict[str, Ratio]], firsts: dict[str, Ints]) -> None:
-        """`answers` are by method and then metric. `firsts` has the entry that each method put first in each group."""
+    def add(self, groups: QueryGroups, marks: dict[str, dict[str, Ratio]], firsts: dict[str, Ints]) -> None:
+        """`marks` are by method and then metric. `firsts` has the entry that each method put first in each group."""
         while self.groups + len(groups) > self._width * STRETCHES:
             self._merge()
         stretch = (self.groups + np.arange(len(groups))) // self._width
         cell = stretch * CLUSTERS + cluster_of(groups.entries.user[groups.starts])
         trust = groups.entries.trust[groups.starts]
         self.groups += len(groups)
-        for rival in score_methods.keys() - {DEBIASED}:
-            for metric in score_methods[rival].keys() & score_methods[DEBIASED].keys():
-                (ours, size), (theirs, _) = score_methods[DEBIASED][metric], score_methods[rival][metric]
+        self._events += np.bincount(stretch, np.where(trust > 0, groups.events, 0), STRETCHES)
+        for rival in marks.keys() - {DEBIASED}:
+            for metric in marks[rival].keys() & marks[DEBIASED].keys():
+                (ours, size), (theirs, _) = marks[DEBIASED][metric], marks[rival][metric]
                 both = np.isfinite(ours + theirs)
-                for sums, values in zip(self._sums[metric, rival], (ours, theirs, size), strict=True):
+                for sums, values in zip(self._sums[metric, rival], (ours, theirs, size, np.sign(size)), strict=True):
                     sums += np.bincount(cell, np.where(both, values * trust, 0), sums.size).reshape(sums.shape)
         self._note_firsts(groups.entries.item, firsts)
+
+    @property
+    def scored(self) -> int:
+        """The events behind the results."""
+        return int(self._events[:, self._warm_up :].sum())
 
     def result(self, metric: str, rival: str) -> Difference | None:
         if metric == COVERAGE:
             return self._coverage(rival)
-        return self._over(metric, rival, round(WARM_UP * self.groups / self._width), STRETCHES)
+        return self._over(metric, rival, self._warm_up, STRETCHES)
 
     def course(self, metric: str, rival: str) -> list[tuple[float, Difference]]:
         """The difference in successive parts of the stream, with the share of it that lies before each one's middle."""
@@ -56,13 +64,17 @@ class Tally:
         points = [(float(part.mean() + 0.5) / used, self._over(metric, rival, part[0], part[-1] + 1)) for part in parts]
         return [(share, found) for share, found in points if found]
 
+    @property
+    def _warm_up(self) -> int:
+        return round(WARM_UP * self.groups / self._width)
+
     def _over(self, metric: str, rival: str, first: int, end: int) -> Difference | None:
-        ours, theirs, size = self._sums[metric, rival][:, first:end].sum(axis=1)
-        return difference(ours, size, theirs, size)
+        ours, theirs, size, groups = self._sums[metric, rival][:, first:end].sum(axis=1)
+        return difference(ours, size, theirs, size) if groups.sum() >= FEWEST_GROUPS else None
 
     def _merge(self) -> None:
         self._width *= 2
-        for sums in self._sums.values():
+        for sums in (self._events, *self._sums.values()):
             sums[:, : STRETCHES // 2] = sums[:, ::2] + sums[:, 1::2]
             sums[:, STRETCHES // 2 :] = 0
 

@@ -1,4 +1,4 @@
-"""The one comparison that decides: nDCG, debiased against raw, on the best evidence that the logs hold."""
+"""Whether debiasing helps Unskew's own model: nDCG against the raw scores, on the best evidence that the logs hold."""
 
 import msgspec
 
@@ -22,7 +22,8 @@ class Verdict(msgspec.Struct, frozen=True):
     outcome: Outcome
     randomized: bool
     track: str  # the protocol that it rests on
-    events: int
+    events: int  # that were scored
+    logged: int
     difference: Difference | None
     corrected: bool  # whether any correction was ever applied
     lists_needed: int | None = None
@@ -45,18 +46,19 @@ def judge_reranking(tallies: dict[str, Tally], shuffles_are_random: bool) -> Rer
         if protocol in tallies and (found := tallies[protocol].result(NDCG, PRODUCTION)):
             randomized = PROTOCOLS[protocol].randomized and shuffles_are_random
             outcome: Outcome = found.outcome() if randomized else "not enough evidence"
-            return Reranking(outcome, randomized, protocol, tallies[protocol].events, found)
+            return Reranking(outcome, randomized, protocol, tallies[protocol].scored, found)
     return None
 
 
 def decide(tallies: dict[str, Tally], corrected: bool, shuffles_are_random: bool = True) -> Verdict:
     """Any evidence but randomised weighs the clicks by the corrections that are being judged, so it decides nothing."""
-    protocol = next((protocol for protocol in PROTOCOLS if protocol in tallies and tallies[protocol].events), "lists")
+    protocol = next((protocol for protocol in PROTOCOLS if protocol in tallies and tallies[protocol].logged), "lists")
     found, randomized = tallies[protocol].result(NDCG, RAW), PROTOCOLS[protocol].randomized and shuffles_are_random
     outcome: Outcome = found.outcome() if found and randomized else "not enough evidence"
     settled = randomized and outcome != "not enough evidence"
     plan = (None, None) if settled else _plan(tallies)
-    return Verdict(outcome, randomized, protocol, tallies[protocol].events, found, corrected, *plan)
+    counts = tallies[protocol].scored * bool(found), tallies[protocol].logged
+    return Verdict(outcome, randomized, protocol, *counts, found, corrected, *plan)
 
 
 def _plan(tallies: dict[str, Tally]) -> tuple[int, float | None]:
@@ -64,5 +66,5 @@ def _plan(tallies: dict[str, Tally]) -> tuple[int, float | None]:
     for tally in (tallies["shuffled"], tallies["lists"]):
         if (found := tally.result(NDCG, RAW)) and found.margin:
             gap = max(abs(found.gap), SMALLEST_GAP)
-            return rounded_up(tally.events * POWER * (found.margin / gap) ** 2), gap
+            return rounded_up(tally.logged * POWER * (found.margin / gap) ** 2), gap
     return USUAL_LISTS, None

@@ -8,8 +8,11 @@ from services import RERANKED, SERVICES
 from simulated import only
 
 from unskew.columns.keys import keys_of
+from unskew.evaluation.lift.results import Lift, Plan
 from unskew.evaluation.offline import evaluate
-from unskew.evaluation.offline.report import wording
+from unskew.evaluation.offline.options import Options
+from unskew.evaluation.offline.report import advice, wording
+from unskew.evaluation.offline.results.decision import decision_of
 from unskew.offline.replay import trainer_after
 from unskew.schemas.settings import Settings
 
@@ -123,7 +126,9 @@ def test_a_service_with_only_plays():
 
 def test_re_ranking_beats_a_poor_ranker_only_where_shuffled_lists_can_show_it():
     logs = only(lists=15_000, position=0.7, shuffled_share=0.3, ranker_scores=True, **POOR_RANKER)
-    assert wording.headline(evaluate(logs.frames, Settings()).reranking) == "Better (randomized)"
+    findings = evaluate(logs.frames, Settings())
+    assert wording.headline(findings.reranking) == "Better (randomized)"
+    assert (findings.decision.answer, findings.decision.option) == ("yes", "reranking")
     unshuffled = logs.frames | {"impressions": logs.impressions.filter(pl.col("shuffled").is_null()).head(3000)}
     assert wording.headline(evaluate(unshuffled, Settings()).reranking) == "These logs cannot tell"
     unscored = {"impressions": unshuffled["impressions"].drop("ranker_scores"), "plays": logs.plays}
@@ -132,4 +137,40 @@ def test_re_ranking_beats_a_poor_ranker_only_where_shuffled_lists_can_show_it():
 
 def test_re_ranking_is_not_called_better_than_a_perfect_ranker():
     frames = RERANKED["perfect_ranker"](size=0.3).frames
-    assert evaluate(frames, Settings()).reranking.outcome == "not enough evidence"
+    findings = evaluate(frames, Settings())
+    assert findings.reranking.outcome == "not enough evidence" and findings.decision.answer != "yes"
+
+
+def test_a_model_that_gains_from_debiasing_is_not_recommended_over_a_better_ranker():
+    knobs = {"users": 8000, "shuffled_share": 0.5, "ranker_noise": (0.05,), "ranker_scores": True}
+    logs = only(lists=15_000, position=0.7, duration=0.6, **knobs)
+    findings = evaluate(logs.frames, Settings())
+    assert findings.own["scores"].over_production.high < -0.03
+    assert "Unskew's scores alone would get −" in " ".join(advice.reasons(findings))
+    assert findings.verdict.events < 0.76 * logs.plays["impression_id"].n_unique(), "only what was scored is counted"
+
+    unscored = evaluate(logs.frames | {"impressions": logs.impressions.drop("ranker_scores")}, Settings())
+    assert advice.headline(unscored).startswith("No: −") and advice.next_step(unscored) == "Keep what you run now."
+
+
+def changed(lift, margin=0.02, **others):
+    figures = {"low": lift - margin, "high": lift + margin, "effective_sample_size": 100, "plan": Plan(0.01, 900, 100)}
+    return Lift(lift, **figures, **{"lists": 100, "randomized": True} | others)
+
+
+@pytest.mark.parametrize(
+    ("candidates", "answer"),
+    [
+        ([changed(0.021)], "yes"),
+        ([changed(0.021), changed(0), changed(-0.1)], "not yet"),
+        ([changed(-0.03)], "no"),
+        ([changed(0.002, 0.005)], "no"),
+        ([changed(0.1, value=changed(0.01))], "not yet"),
+        ([changed(0.1, value=changed(-0.05))], "no"),
+        ([changed(-0.05, satisfaction=changed(0.05))], "trade-off"),
+        ([changed(0.05, over_production=changed(0.01))], "not yet"),
+        ([changed(0.1, randomized=False)], "cannot tell"),
+    ],
+)
+def test_the_decision_follows_the_most_telling_outcome_and_allows_for_several_tries(candidates, answer):
+    assert decision_of(Options({str(n): lift for n, lift in enumerate(candidates)})).answer == answer
