@@ -2,8 +2,8 @@
 
     python benchmarks/recipes.py [--seeds 5] [--lists 40000] [--shuffled-share 0.1] [METHOD ...]
 
-All methods have trees of one size and one learning rate. Each stops at the round that is best on half of the unseen
-queries, and is scored on the other half.
+All methods have trees of one size and one L2 penalty, which is the best of 1, 100 and 1,000 for LightGBM's `position`.
+Each stops at the round that is best on half of the unseen queries, and is scored on the other half.
 """
 
 import argparse
@@ -19,8 +19,8 @@ from services.searches import featured
 import unskew
 
 STOPS = (25, 50, 100, 150, 200, 300)
-LIGHTGBM = {"learning_rate": 0.1, "num_leaves": 31, "min_data_in_leaf": 200, "deterministic": True, "verbose": -1}
-XGBOOST = {"eta": 0.1, "max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
+LIGHTGBM = {"learning_rate": 0.1, "num_leaves": 31, "min_data_in_leaf": 200, "lambda_l2": 100, "verbose": -1}
+XGBOOST = {"eta": 0.1, "max_leaves": 31, "lambda": 100, "max_depth": 0, "grow_policy": "lossguide"}
 POISSON = {"objective": "poisson", "poisson_max_delta_step": 0.1}
 OURS = "LightGBM Poisson on `label` and `weight`"
 
@@ -36,7 +36,7 @@ def with_lightgbm(parameters, rows, x, label="click", **columns):
 def with_xgboost(parameters, rows, x, label="click", **columns):
     given = {name: rows[column].to_numpy() for name, column in columns.items()}
     model = xgboost.train(XGBOOST | parameters, xgboost.DMatrix(x, rows[label].to_numpy(), **given), STOPS[-1])
-    return lambda test, rounds: model.inplace_predict(test, (0, rounds), "margin")
+    return lambda test, rounds: model.inplace_predict(test, iteration_range=(0, rounds), predict_type="margin")
 
 
 LAMBDARANK = partial(with_lightgbm, {"objective": "lambdarank"})
@@ -44,7 +44,7 @@ UNBIASED = {"objective": "rank:ndcg", "lambdarank_unbiased": True, "lambdarank_p
 METHODS = {
     "LightGBM lambdarank on raw clicks": LAMBDARANK,
     "XGBoost `lambdarank_unbiased`": partial(
-        with_xgboost, UNBIASED | {"lambdarank_num_pair_per_sample": 10}, qid="impression_id"
+        with_xgboost, UNBIASED | {"lambdarank_num_pair_per_sample": 10, "eta": 0.3}, qid="impression_id"
     ),
     "LightGBM lambdarank, clicks weighted by 1 / `propensity`": partial(
         LAMBDARANK, weight=pl.when("click").then(1 / pl.col("propensity")).otherwise(1)
@@ -52,7 +52,7 @@ METHODS = {
     "LightGBM lambdarank with `position`": partial(LAMBDARANK, position=(pl.col("slot") - 1).cast(pl.Int32)),
     "LightGBM lambdarank from log `propensity`": partial(LAMBDARANK, init_score=pl.col("propensity").log()),
     "XGBoost Poisson on `label` and `weight`": partial(
-        with_xgboost, {"objective": "count:poisson", "min_child_weight": 20}, label="label", weight="weight"
+        with_xgboost, {"objective": "count:poisson"}, label="label", weight="weight"
     ),
     OURS: partial(with_lightgbm, POISSON, label="label", weight="weight"),
     "The same with the true propensities": partial(

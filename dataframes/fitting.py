@@ -26,6 +26,7 @@ from unskew.schemas.biases import Bias
 from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 
+SMALL_BATCH_ROWS, MODEL_SAMPLING = 150_000, 5  # the model learns from all of the first, and one in so many others
 UNUSED_BY_LABELS = ("ranker_score", "ranker", "context", "user_country", "shuffled", "pinned")
 
 
@@ -44,9 +45,10 @@ def fit(frame: Any, /, *, settings: Settings | Mapping[str, Any] | None = None, 
     if not (fields := read(table, naming)).height:
         raise UnskewError("the frame has no rows")
     trainer = Trainer(State(), msgspec.structs.replace(settings, partitions=1))
-    layouts = Layouts(trainer)
-    for batch in _batches(naming, fields, trainer.settings, growing=True):
-        trainer.learn_apart(batch.events)
+    layouts, forecasts = Layouts(trainer), _needs_forecasts(fields)
+    for number, batch in enumerate(_batches(naming, fields, trainer.settings, growing=True)):
+        is_sampled = len(batch.rows) < SMALL_BATCH_ROWS or number % MODEL_SAMPLING == 0
+        trainer.learn_apart(batch.events, teach_model=forecasts and is_sampled)
         layouts.follow()
     return Fit(naming, trainer, layouts)
 
@@ -127,6 +129,12 @@ class Fit:
             measured = cast(Measured, batch.ratings or batch.plays)
             label[at], weight[at] = measured.label, measured.weight
         return {"propensity": np.ones(fields.height), "label": label, "weight": weight}
+
+
+def _needs_forecasts(fields: pl.DataFrame) -> bool:
+    """They are all that the model is for here. Shuffles are tested against them where there are no ranker scores."""
+    lacks_scores = "ranker_score" not in fields.columns or fields["ranker_score"].has_nulls()
+    return "row_shuffled" in fields.columns or ("shuffled" in fields.columns and lacks_scores)
 
 
 def _batches(naming: Naming, fields: pl.DataFrame, settings: Settings, growing: bool) -> Iterator[Batch]:

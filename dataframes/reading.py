@@ -155,7 +155,8 @@ def _times(values: pl.Series) -> pl.Series:
     if values.dtype in (pl.Datetime, pl.Date):
         values = values.dt.epoch("ms")
     elif len(values):
-        usual = float(np.median((values := scores(values)).to_numpy()))
+        values = values if values.dtype.is_integer() else scores(values)
+        usual = float(np.median(values.gather_every(1 + len(values) // 1000).to_numpy()))
         values = values * next(unit for size, unit in MILLISECONDS.items() if usual <= size)
     _refuse(~values.is_between(0, 4e12), "a time from 1970 to 2096, in the unit of the other rows")
     return values.cast(pl.Int64)

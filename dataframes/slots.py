@@ -1,6 +1,6 @@
 """Puts a frame with a row for each slot together into lists, in the order in which the service would take them."""
 
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,9 @@ from unskew.agents.route.slot_rows import ALL, groups_within
 from unskew.columns.arrays import Ints, Keys
 from unskew.columns.keyed_table import KeyedTable
 from unskew.columns.keys import pair_keys
+from unskew.columns.loops import compiled
 from unskew.columns.notes import Notes
+from unskew.columns.ordering import order_of
 from unskew.columns.training_batch import Events, Lists, Plays
 from unskew.dataframes.reading import keys
 from unskew.schemas.errors import UnskewError
@@ -26,7 +28,7 @@ class SlotLists(Lists):
     def __init__(self, lists: pl.DataFrame, slots: pl.DataFrame) -> None:
         super().__init__(lists)
         self.slots, self.slot = slots, slots["slot"].to_numpy().astype(np.intp)
-        self.clicks = np.flatnonzero(slots["click"].to_numpy())
+        self.item, self.clicks = slots["item_id"].to_numpy(), np.flatnonzero(slots["click"].to_numpy())
         self.click_counts = np.bincount(self.list_of[self.clicks], minlength=len(self))
         self.first_slot = self.slot[self.starts[:-1]]
         logged = {"slots": self.slot[self.starts[1:] - 1] - self.first_slot >= self.lengths}
@@ -47,10 +49,6 @@ class SlotLists(Lists):
         if "shuffled" in slots.columns:
             columns["shuffled"] = pl.lit(self._designs(slots["shuffled"]))
         self.frame = lists.with_columns(**columns)
-
-    @cached_property
-    def item(self) -> Keys:
-        return keys(self.slots["item_id"])
 
     def item_ids(self, at: Ints) -> pl.Series:
         return self.slots["item_id"].gather(at).cast(pl.String)
@@ -82,16 +80,21 @@ class SlotRows:
     """Rows that repeat a slot are one, which is clicked if any of them is. The order of the rows changes nothing."""
 
     def __init__(self, fields: pl.DataFrame) -> None:
-        self._fields = fields
-        numbered = KeyedTable("lists")
-        list_of = _numbered(fields.select(name for name in IDENTITY if name in fields.columns), numbered)
-        times, list_keys = np.zeros(numbered.end, np.int64), numbered.keys[: numbered.end]
+        # No item's key outlasts the fit, so any hash will do. Rows are gathered quickest as numbers in one chunk.
+        self._fields = fields = fields.with_columns(pl.col("item_id").hash() | 1)
+        self._slots = fields.drop(*OF_A_LIST, "timestamp", strict=False).rechunk()
+        identities, numbered = fields.select(name for name in IDENTITY if name in fields.columns), KeyedTable("lists")
+        list_of = numbered.touch(identities.hash_rows().to_numpy())
+        times, any_row = np.zeros((2, numbered.end), np.int64)
+        any_row[list_of] = np.arange(fields.height)
         if "timestamp" in fields.columns:
             times[:] = np.iinfo(np.int64).max
             np.minimum.at(times, list_of, fields["timestamp"].to_numpy())
-        in_order = np.lexsort([list_keys, times])
+        list_keys = reduce(pair_keys, map(keys, identities[any_row]))
+        in_order = order_of(times, list_keys) if times.any() else np.argsort(list_keys)
         places = np.argsort(in_order)[list_of] << 16 | fields["slot"].to_numpy() << 1 | ~fields["click"].to_numpy()
-        order = np.argsort(places)
+        order = _by_list_first(places, np.cumsum(np.bincount(list_of)[in_order]))
+        order = order[np.argsort(places[order], kind="stable")]
         places = places[order] >> 1
         is_first = np.diff(places, prepend=-1) > 0
         self._rows, repeats = order[is_first], np.flatnonzero(~is_first)
@@ -106,7 +109,7 @@ class SlotRows:
     def batch(self, start: int, end: int) -> tuple[SlotLists, Ints]:
         """These lists, and the frame's row for each of their slots."""
         rows = self._rows[self._starts[start] : self._starts[min(end, len(self))]]
-        return SlotLists(self._lists[start:end], self._fields.drop(OF_A_LIST, strict=False)[rows]), rows
+        return SlotLists(self._lists[start:end], self._slots[rows]), rows
 
     def _check(self) -> None:
         ids, items = self._fields["impression_id"], self._fields["item_id"]
@@ -139,8 +142,11 @@ class SlotRows:
         return lists.with_columns(plays_missing=missing)
 
 
-def _numbered(identities: pl.DataFrame, lists: KeyedTable) -> Ints:
-    """Each row's list. The rows of one mostly stand together, so only the first of each run is looked up."""
-    opens = identities.select(pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))).to_series()
-    numbers = lists.touch(reduce(pair_keys, map(keys, identities.filter(opens))))
-    return np.asarray(numbers.take(opens.cum_sum().to_numpy() - 1))
+@compiled
+def _by_list_first(places: Ints, ends: Ints) -> Ints:
+    """A counting sort, given where each list's rows end. It leaves a merge sort little to do."""
+    order = np.empty(len(places), np.int64)
+    for row in range(len(places) - 1, -1, -1):
+        ends[places[row] >> 16] -= 1
+        order[ends[places[row] >> 16]] = row
+    return order

@@ -99,7 +99,7 @@ def test_the_readmes_producer_and_ranker_work(broker, tmp_path):
             code = code.replace("127.0.0.1:9092", broker.address).replace('"unskew.', f'"{service.settings.name}.')
             return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
 
-        producer, ranker = blocks(ROOT / "README.md", "python")
+        _, producer, ranker = blocks(ROOT / "README.md", "python")
         service.ready()
         run(producer)
         service.until(lambda: service.interactions == {"heat": 2, "up": 1})

@@ -62,7 +62,7 @@ class Trainer:
             self.failures.attempt(estimator.name, estimator.catalogued, rows)
         self._run(MODEL, self.model.learn_items, rows, entries["timestamp"].fill_null(0).to_numpy())
 
-    def learn(self, batch: TrainingBatch) -> None:
+    def learn(self, batch: TrainingBatch, teach_model: bool = True) -> None:
         for events in batch.all_events():
             self._place(events)
             if countries.COUNTRY in self.items.columns:
@@ -74,17 +74,16 @@ class Trainer:
         if batch.ratings is not None:
             self._run("rating_scale", observe_scale, batch.ratings, self.state)
         apply_corrections(batch, self.parameters, self.failures)
-        if batch.lists is not None and batch.lists.has("ranker_scores") and Duration.name in self.parameters:
-            self._run(MODEL, self._label_plays, batch.lists)
-        self._run(MODEL, self.model.learn, batch)
+        if teach_model:
+            self._run(MODEL, self._teach_model, batch)
         for estimator in self.estimators:
             self._run(estimator.name, estimator.observe, batch)
         self._run(MODEL, self.model.learn_summaries, batch)
 
-    def learn_apart(self, batch: TrainingBatch) -> None:
+    def learn_apart(self, batch: TrainingBatch, teach_model: bool = True) -> None:
         """A whole step, for a trainer that no stage drives and that is never saved."""
         self.state.advance(self.state.now + 1)
-        self.learn(batch)
+        self.learn(batch, teach_model)
         self.refresh()
         for table in self.state.tables.values():
             table.removed.clear()
@@ -142,6 +141,11 @@ class Trainer:
         entry, owner = entries(lists, shuffled[:: 1 + int(lists.lengths[shuffled].sum()) // MOST_FORECASTS])
         if scores := self.predict(lists.user[owner], lists.item[entry]):
             lists.forecast[entry] = np.log(np.maximum(scores["raw_score"], 1e-30))
+
+    def _teach_model(self, batch: TrainingBatch) -> None:
+        if batch.lists is not None and batch.lists.has("ranker_scores") and Duration.name in self.parameters:
+            self._label_plays(batch.lists)
+        self.model.learn(batch)
 
     def _label_plays(self, lists: Lists) -> None:
         if (plays := self.longest_plays(lists)).has("played_ms"):

@@ -32,10 +32,10 @@ MOST_HELD = 3_000_000  # events that wait to be learnt
 
 
 class Evaluator:
-    def __init__(self, settings: Settings, candidates: Mapping[str, Candidate]) -> None:
+    def __init__(self, settings: Settings, candidates: Mapping[str, Candidate] | None = None) -> None:
         self._settings = settings
         self.ablations, self.rankers = Ablations(settings), Rankers()
-        self.options = OptionTally(settings, self.ablations, candidates)
+        self.options = OptionTally(settings, self.ablations, candidates or {})
         self.tallies = {protocol: Tally(settings.limits.items) for protocol in PROTOCOLS}
         self.first_list, self.last_list = np.inf, -np.inf
         self._baselines, self._gain = Baselines(settings), Gain()

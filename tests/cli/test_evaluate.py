@@ -89,7 +89,7 @@ def test_the_report_never_overwrites_a_log(tmp_path):
 @pytest.fixture(scope="module")
 def searches():
     """With a purchase a day after some clicks."""
-    slots = SERVICES["plain"](0, 12_000, 0.3).frame
+    slots = SERVICES["plain"](0, 30_000, 0.15).frame
     lists = slots.group_by("impression_id").agg(
         pl.first("user_id", "timestamp"),
         item_ids="item_id",
@@ -145,7 +145,7 @@ def test_a_bad_candidate_is_refused_before_the_logs_are_read(tmp_path, text, wor
     (tmp_path / "scores").write_text(text)
     with pytest.raises(UnskewError, match=words):
         run(tmp_path, "--candidate", f"new={tmp_path / 'scores'}")
-    with pytest.raises(UnskewError, match="new=scores.csv"):
+    with pytest.raises(UnskewError, match="new=scores"):
         run(tmp_path, "--candidate", tmp_path / "scores")
 
 
