@@ -14,7 +14,7 @@ from unskew.columns.training_batch import Measured
 from unskew.dataframes import display
 from unskew.dataframes.feedback import Batch, list_batches, measured_batches
 from unskew.dataframes.naming import Given, Naming
-from unskew.dataframes.reading import read, read_column, scores, wrapped
+from unskew.dataframes.reading import floats, read, read_column, wrapped
 from unskew.dataframes.slots import SlotLists, SlotRows
 from unskew.estimators.registry import apply_corrections
 from unskew.estimators.statistics.trust import trust_in
@@ -81,7 +81,7 @@ class Fit:
         """
         if self._naming.kind != "slots":
             raise UnskewError(f"compare needs lists, and this was fitted to {self._naming.kind}")
-        new = read_column(table := wrapped(frame), "the new ranker's score", score, scores).to_numpy()
+        new = read_column(table := wrapped(frame), "the new ranker's score", score, floats).to_numpy()
         log, activity = ClickLog(), State()
         for batch in _batches(self._naming, read(table, self._naming), self._settings, growing=False):
             trust_in(batch.events, activity)

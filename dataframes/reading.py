@@ -72,7 +72,7 @@ def keys(ids: pl.Series) -> Keys:
     return np.concatenate([keys_of(ids.slice(start, KEYS_AT_ONCE).cast(pl.String)) for start in spans])
 
 
-def scores(values: pl.Series) -> pl.Series:
+def floats(values: pl.Series) -> pl.Series:
     numbers = values.cast(pl.Float64, strict=False).fill_nan(None)
     _refuse(numbers.is_null() & values.is_not_null(), "a number")
     return numbers
@@ -85,7 +85,7 @@ def _refuse(wrong: pl.Series, expected: str) -> None:
 
 def _numbers(low: float, high: float, dtype: type[pl.DataType] = pl.Float64, hint: str = "") -> Reader:
     def reader(values: pl.Series) -> pl.Series:
-        numbers = scores(values.dt.total_milliseconds() if values.dtype == pl.Duration else values)
+        numbers = floats(values.dt.total_milliseconds() if values.dtype == pl.Duration else values)
         _refuse(~numbers.is_between(low, high), f"a number from {low:g} to {high:g}{hint}")
         if dtype.is_integer() and not values.dtype.is_integer():
             _refuse(numbers % 1 != 0, "a whole number")
@@ -112,7 +112,7 @@ def _names(values: pl.Series) -> pl.Series:
 
 def _flags(values: pl.Series, most: float = 1) -> pl.Series:
     if values.dtype != pl.Boolean:
-        counts = counts_of(values) if values.dtype == pl.String else scores(values)
+        counts = counts_of(values) if values.dtype == pl.String else floats(values)
         is_valid = counts.is_between(0, most) & (counts % 1 == 0)
         _refuse(
             ~is_valid.fill_null(False) & values.is_not_null(),
@@ -155,7 +155,7 @@ def _times(values: pl.Series) -> pl.Series:
     if values.dtype in (pl.Datetime, pl.Date):
         values = values.dt.epoch("ms")
     elif len(values):
-        values = values if values.dtype.is_integer() else scores(values)
+        values = values if values.dtype.is_integer() else floats(values)
         usual = float(np.median(values.gather_every(1 + len(values) // 1000).to_numpy()))
         values = values * next(unit for size, unit in MILLISECONDS.items() if usual <= size)
     _refuse(~values.is_between(0, 4e12), "a time from 1970 to 2096, in the unit of the other rows")
@@ -164,7 +164,7 @@ def _times(values: pl.Series) -> pl.Series:
 
 def _summaries(values: pl.Series) -> pl.Series:
     """From a struct with a summary's fields, or from the mean alone."""
-    parts = values.struct.unnest() if values.dtype == pl.Struct else scores(values).to_frame("mean")
+    parts = values.struct.unnest() if values.dtype == pl.Struct else floats(values).to_frame("mean")
     origin = pl.col("origin").cast(pl.String).replace_strict(ORIGINS, range(len(ORIGINS)), default=None)
     parts = parts.with_columns(**{name: None for name in SUMMARY_FIELDS if name not in parts.columns})
     numbers = parts.with_columns(origin).select(pl.col(SUMMARY_FIELDS).cast(pl.Float32).fill_null(np.nan))

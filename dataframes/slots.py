@@ -83,25 +83,18 @@ class SlotRows:
         # No item's key outlasts the fit, so any hash will do. Rows are gathered quickest as numbers in one chunk.
         self._fields = fields = fields.with_columns(pl.col("item_id").hash() | 1)
         self._slots = fields.drop(*OF_A_LIST, "timestamp", strict=False).rechunk()
-        identities, numbered = fields.select(name for name in IDENTITY if name in fields.columns), KeyedTable("lists")
-        list_of = numbered.touch(identities.hash_rows().to_numpy())
-        times, any_row = np.zeros((2, numbered.end), np.int64)
-        any_row[list_of] = np.arange(fields.height)
-        if "timestamp" in fields.columns:
-            times[:] = np.iinfo(np.int64).max
-            np.minimum.at(times, list_of, fields["timestamp"].to_numpy())
-        list_keys = reduce(pair_keys, map(keys, identities[any_row]))
-        in_order = order_of(times, list_keys) if times.any() else np.argsort(list_keys)
-        places = np.argsort(in_order)[list_of] << 16 | fields["slot"].to_numpy() << 1 | ~fields["click"].to_numpy()
-        order = _by_list_first(places, np.cumsum(np.bincount(list_of)[in_order]))
+        list_of, list_keys, times = _lists_in(fields)
+        # A row's place is its list, its slot, and last whether it lacks a click.
+        places = list_of << 16 | fields["slot"].to_numpy() << 1 | ~fields["click"].to_numpy()
+        order = _by_list_first(places, np.cumsum(np.bincount(list_of)))
         order = order[np.argsort(places[order], kind="stable")]
-        places = places[order] >> 1
-        is_first = np.diff(places, prepend=-1) > 0
+        slots = places[order] >> 1
+        is_first = np.diff(slots, prepend=-1) > 0
         self._rows, repeats = order[is_first], np.flatnonzero(~is_first)
         self.repeats, self.originals = order[repeats], self._rows[repeats - np.arange(len(repeats)) - 1]
-        self._starts = np.searchsorted(places[is_first], np.arange(numbered.end + 1) << 15)
+        self._starts = np.searchsorted(slots[is_first], np.arange(len(times) + 1) << 15)
         self._check()
-        self._lists = self._by_list(list_keys[in_order], times[in_order])
+        self._lists = self._by_list(list_keys, times)
 
     def __len__(self) -> int:
         return self._lists.height
@@ -140,6 +133,20 @@ class SlotRows:
         )
         missing = unclicked_stretches(Lists(lists), 0, Notes()) if times.any() else np.zeros(len(times), bool)
         return lists.with_columns(plays_missing=missing)
+
+
+def _lists_in(fields: pl.DataFrame) -> tuple[Ints, Keys, Ints]:
+    """Each row's list, and each list's key and time. They are numbered by time, and then by key."""
+    identities, numbered = fields.select(name for name in IDENTITY if name in fields.columns), KeyedTable("lists")
+    list_of = numbered.touch(identities.hash_rows().to_numpy())
+    times, any_row = np.zeros((2, numbered.end), np.int64)
+    any_row[list_of] = np.arange(fields.height)
+    if "timestamp" in fields.columns:
+        times[:] = np.iinfo(np.int64).max
+        np.minimum.at(times, list_of, fields["timestamp"].to_numpy())
+    list_keys = reduce(pair_keys, map(keys, identities[any_row]))
+    in_order = order_of(times, list_keys) if times.any() else np.argsort(list_keys)
+    return np.argsort(in_order)[list_of], list_keys[in_order], times[in_order]
 
 
 @compiled

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 import orjson
-import polars as pl
 
-from unskew.agents.correct.conversions import CONVERSIONS
 from unskew.agents.correct.stage import CorrectStage
 from unskew.agents.epochs import Progress, marker
 from unskew.agents.learn.stage import LearnStage
@@ -15,6 +13,7 @@ from unskew.columns.records import encode
 from unskew.columns.storage.store import MemoryStore, Store
 from unskew.estimators.estimator import Parameters
 from unskew.offline.formats.reading import Report, quiet
+from unskew.offline.ledger import Ledger
 from unskew.offline.timeline import Timeline, time_of
 from unskew.schemas.events import EVENTS
 from unskew.schemas.settings import Settings
@@ -33,7 +32,6 @@ class Pipeline:
         self.trainer = self.learn.trainer
         self.skipped = 0  # records that no rule of their mapping chose
         self.first_dead_letter: bytes | None = None  # of those that `training_batches` has passed over
-        self.conversions: list[pl.DataFrame] = []  # likewise
 
     @property
     def parameters(self) -> dict[str, Parameters]:
@@ -52,10 +50,11 @@ class Pipeline:
                     if not self.correct.has_work:
                         break
 
-    def training_batches(self, blocks: Iterable[Block]) -> Iterator[Frames]:
+    def training_batches(self, blocks: Iterable[Block], ledger: Ledger | None = None) -> Iterator[Frames]:
         """What `learn` would get, for a caller that wants no labels. It may hold `items` and `erasures` too."""
         for frames in self.batches(blocks):
-            self.conversions += [frames[CONVERSIONS]] if CONVERSIONS in frames else []
+            if ledger is not None:
+                ledger.add(frames)
             for dead in self.correct.dead_letters():
                 self.first_dead_letter = self.first_dead_letter or next(iter(dead.values or ()))
             sent = [block for block in self.correct.hand_over() if block.frame.height]

@@ -11,22 +11,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct.conversions.credit import (
-    NO_CLICKS,
-    NO_CONVERSIONS,
-    click_keys,
-    clicks_of,
-    credited,
-    values_by_click,
-)
+from unskew.agents.correct.conversions.credit import click_keys
 from unskew.agents.correct.labels import labels_of
 from unskew.agents.learn.trainer import Trainer
 from unskew.columns.arrays import Floats, Ints
-from unskew.columns.blocks import Block, stack
+from unskew.columns.blocks import Block
 from unskew.columns.training_batch import Lists, Plays, TrainingBatch
 from unskew.estimators.estimator import Parameters
 from unskew.estimators.registry import apply_corrections
 from unskew.offline.formats.reading import Report
+from unskew.offline.ledger import Ledger
 from unskew.offline.pipeline import Pipeline, all_blocks
 from unskew.offline.prequential import Held, prequential
 from unskew.offline.timeline import Timeline
@@ -52,41 +46,38 @@ def write_parquet(
     """With `final`, those parameters correct every label. Without, the estimates at each label's time do."""
     shutil.rmtree(chunks := folder / "chunks", ignore_errors=True)
     chunks.mkdir()
-    pipeline = Pipeline(settings)
-    batches = pipeline.training_batches(all_blocks(timeline, report, "Writing Parquet"))
+    pipeline, ledger = Pipeline(settings), Ledger(settings)
+    batches = pipeline.training_batches(all_blocks(timeline, report, "Writing Parquet"), ledger)
     in_order = prequential(batches, settings, partial(_scores, pipeline.trainer), early_plays=False)
-    clicks = [NO_CLICKS]
     for number, held in enumerate(in_order):
         parameters = pipeline.parameters if final is None else final
         for kind in held.frames.keys() & NAMES:
             apply_corrections(batch := TrainingBatch.of({kind: held.frames[kind]}), parameters)
             table = _table(kind, batch, held, parameters, pipeline.trainer)
             table.write_parquet(chunks / f"{kind}-{number:09}.parquet", compression="lz4")
-            clicks += [clicks_of(batch.lists)] if batch.lists and settings.conversions else []
+            if batch.lists is not None:
+                ledger.add_clicks(batch.lists)
         pipeline.train([Block(kind, frame) for kind, frame in held.frames.items()])
-    conversions = credited(stack([*pipeline.conversions, NO_CONVERSIONS]), stack(clicks), settings)
+    conversions, values = ledger.credited()
     if conversions.height:
-        conversions.drop("in_list").write_parquet(folder / "conversion-labels.parquet")
+        conversions.write_parquet(folder / "conversion-labels.parquet")
     for kind, name in NAMES.items():
         if paths := sorted(chunks.glob(f"{kind}-*")):
             rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
-            if kind == "impressions" and settings.conversions and timeline.period:
-                rows = _with_conversions(rows, conversions, timeline.period[1], settings)
-            rows.drop("in_list", strict=False).sink_parquet(folder / f"{name}.parquet")
+            if kind == "impressions" and settings.conversions:
+                rows = _with_conversions(rows, values, ledger.closed_through)
+            rows.drop("slot_key", strict=False).sink_parquet(folder / f"{name}.parquet")
 
 
-def _with_conversions(slots: pl.LazyFrame, conversions: pl.DataFrame, end: int, settings: Settings) -> pl.LazyFrame:
+def _with_conversions(slots: pl.LazyFrame, values: pl.DataFrame, closed_through: float) -> pl.LazyFrame:
     """A window closes for a whole list at once, or keeping the closed rows would drop only clicked ones."""
-    values = values_by_click(conversions).lazy().rename({"value": "conversion_value"})
-    value, open_ms = (
-        pl.col("conversion_value").fill_null(0),
-        settings.join_window_s * 1000 + settings.conversion_window_ms,
-    )
-    return slots.join(values, "in_list", "left", maintain_order="left").with_columns(
-        value,
+    value = pl.col("value").fill_null(0)
+    slots = slots.join(values.lazy(), "slot_key", "left", maintain_order="left").with_columns(
+        conversion_value=value,
         conversion_label=value / pl.col("propensity"),
-        conversion_window_closed=pl.col("timestamp") + open_ms <= end,
+        conversion_window_closed=pl.col("timestamp") <= closed_through,
     )
+    return slots.drop("value")
 
 
 def _scores(trainer: Trainer, kind: str, frame: pl.DataFrame) -> Scores:
@@ -127,6 +118,6 @@ def _by_slot(labels: pl.DataFrame, lists: Lists, plays: Plays) -> pl.DataFrame:
         played_ms=played_ms,
         play_label=play_label,
         ranker_score=np.ascontiguousarray(lists.ranker_scores),
-        in_list=pl.repeat(None, len(lists.slot), dtype=pl.UInt64, eager=True).scatter(lists.clicks, click_keys(lists)),
+        slot_key=pl.repeat(None, len(lists.slot), dtype=pl.UInt64, eager=True).scatter(lists.clicks, click_keys(lists)),
         **{name: lists.column(name).cast(dtype).gather(lists.list_of) for name, dtype in LOGGED.items()},
     )

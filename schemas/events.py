@@ -136,7 +136,7 @@ class Play(Event):
 
 
 class UnvaluedPlay(Play, rename={"value": "value of a conversion"}):
-    """A play of a service with no conversions, whose `value` may be anything, like any unknown field."""
+    """A play that is no conversion, whose `value` may be anything, like any unknown field."""
 
     value: Number | None = None
 

@@ -68,7 +68,7 @@ class CorrectStage:
         self._deduplicator = Deduplicator(store, state, settings, self.counts, self._dead)
         self._history = UserHistory(state, settings)
         self._join = JoinStore(store, state, settings, self.counts)
-        self._conversions = Conversions(store, state.notes, settings, self.counts, self._join.lists)
+        self._conversions = Conversions(store, state.notes, settings, self.counts, self._join)
         self._waiting = {kind: EventTimeBuffer(kind, store, state.notes) for kind in FEEDBACK if kind != "impressions"}
         self._durations = state.table("durations", settings.limits.items, math.inf)
         self._durations.pinned_by = "listed"
@@ -147,10 +147,10 @@ class CorrectStage:
         return frames | {CONVERSIONS: conversions} if conversions.height else frames
 
     def label(self, frames: Frames, parameters: dict[str, Parameters]) -> list[Records]:
-        """The labels of what was taken. It shares nothing with the other steps, so it may follow them at a distance."""
+        """The labels of what was taken. Only erasures and `save` touch what it keeps, so it may lag the other steps."""
         apply_corrections(batch := TrainingBatch.of(frames), parameters, self._failures)
-        credited = self._conversions.credit(batch.lists, frames.get(CONVERSIONS))
-        return labels_of(batch) + ([] if credited is None else [conversion_labels(credited)])
+        conversions = self._conversions.credit(batch.lists, frames.get(CONVERSIONS))
+        return labels_of(batch) + ([] if conversions is None else [conversion_labels(conversions)])
 
     def dead_letters(self) -> list[Records]:
         """Those since the last call."""

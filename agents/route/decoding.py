@@ -1,7 +1,7 @@
 """JSON payloads to columns. Every event is validated here, once, wherever it came from."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +16,7 @@ from unskew.columns.arrays import Floats
 from unskew.columns.binary_array import Binaries, BinaryArray, lines_of
 from unskew.columns.fields import Columns
 from unskew.columns.keys import SEPARATOR
-from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event, UnvaluedPlay
+from unskew.schemas.events import EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, MAX_ID_LENGTH, Event, Play, UnvaluedPlay
 
 Decoder = msgspec.json.Decoder[Any]
 DECODERS: dict[str, Decoder] = {kind: msgspec.json.Decoder(event) for kind, event in EVENTS.items()}
@@ -27,25 +27,25 @@ EPOCH_SECONDS = (6e8, 4e9)  # 1989 to 2096; as milliseconds, a few weeks of earl
 
 
 def decode(
-    kind: str, payloads: Binaries, latest_ms: float, valued: bool = True
+    kind: str, payloads: Binaries, latest_ms: float, conversions: Collection[str] = ()
 ) -> tuple[pl.DataFrame, dict[int, Reject]]:
     """The valid events, with their place among `payloads` in the column `record`, and the others' rejects by place.
 
-    An event may be dated no later than `latest_ms`. A play's `value` is read only if they are `valued`.
+    An event may be dated no later than `latest_ms`. Only the actions in `conversions` need a valid `value`.
     """
-    decoder = (DECODERS if valued else UNVALUED)[kind]
+    decoder = (DECODERS if conversions else UNVALUED)[kind]
     lines, columns, rejects = lines_of(BinaryArray.of(payloads)), Columns(kind), dict[int, Reject]()
     findings, by_chunk = screen(lines).tobytes(), [_milliseconds([])]
     for start in range(0, len(lines), CHUNK):
         chunk, found = lines.take(slice(start, start + CHUNK)), findings[start : start + CHUNK]
-        events = _all_at_once(decoder, chunk, found) or list(_one_by_one(decoder, chunk, found, start, rejects))
-        stamps = columns.add(events)
+        one_by_one = _one_by_one(decoder, chunk, found, start, rejects, conversions)
+        stamps = columns.add(_all_at_once(decoder, chunk, found) or list(one_by_one))
         by_chunk.append(_milliseconds([stamp or 0 for stamp in stamps] if kind == "items" else stamps))
 
     rows, times = np.delete(np.arange(len(payloads)), list(rejects)), np.concatenate(by_chunk)
     plausible = (times >= 0) & (times <= latest_ms) & ((times < EPOCH_SECONDS[0]) | (times >= EPOCH_SECONDS[1]))
     for row, time in zip(rows[~plausible].tolist(), times[~plausible], strict=True):
-        rejects[row] = _wrong_time(decoder.decode(lines[row] or b"").timestamp, time, latest_ms)
+        rejects[row] = _wrong_time(UNVALUED[kind].decode(lines[row] or b"").timestamp, time, latest_ms)
     frame = pl.DataFrame({"timestamp": np.where(plausible, times, 0).astype(np.int64), **columns.series()})
     frame = frame if plausible.all() else frame.filter(plausible)
     return (identify(kind, frame) if frame.height else frame).with_columns(record=rows[plausible]), rejects
@@ -63,11 +63,19 @@ def _all_at_once(decoder: Decoder, lines: BinaryArray, findings: bytes) -> list[
 
 
 def _one_by_one(
-    decoder: Decoder, lines: BinaryArray, findings: bytes, start: int, rejects: dict[int, Reject]
+    decoder: Decoder,
+    lines: BinaryArray,
+    findings: bytes,
+    start: int,
+    rejects: dict[int, Reject],
+    conversions: Collection[str],
 ) -> Iterator[Event]:
     """The valid events of a chunk that may hold others, whose rejects are added."""
     for row, (payload, finding) in enumerate(zip(lines, findings, strict=True), start):
         event = _checked(decoder, payload or b"", finding)
+        if isinstance(event, Reject) and event.field == "value":
+            unvalued = _checked(UNVALUED["plays"], payload or b"", finding)
+            event = event if isinstance(unvalued, Play) and unvalued.action in conversions else unvalued
         if isinstance(event, Reject):
             rejects[row] = event
         else:

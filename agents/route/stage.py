@@ -49,7 +49,7 @@ def read(inputs: InputBatch, settings: Settings, now: float) -> Frames:
     """The events by kind, and under "dead" the dead letters, in the records' order, with `source` and `offset`."""
     latest_ms = (now + settings.max_ahead_s) * 1000
     if inputs.table is None and inputs.kind not in settings.mapping:
-        events, rejects = decode(inputs.kind, inputs.payloads, latest_ms, valued=bool(settings.conversions))
+        events, rejects = decode(inputs.kind, inputs.payloads, latest_ms, settings.conversions)
         frames = {inputs.kind: events}
     else:
         records = [payload or b"" for payload in inputs.payloads] if inputs.table is None else inputs.table

@@ -54,7 +54,10 @@ class ClickLog:
         return part
 
     def add(self, lists: Lists, scores: Mapping[str, Floats], plays: Plays, **by_click: pl.Series) -> None:
-        """Each of `scores` orders the slots that it has a number for, unless they are pinned. Ties keep their order."""
+        """Each of `scores` orders the slots that it has a number for, unless they are pinned. Ties keep their order.
+
+        A column `value`, given here or joined later, is what each click's conversions were worth.
+        """
         trust = lists.trust * ~lists.frame["plays_missing"].to_numpy()
         movable = {order_named(name): (_movable(lists, its), its) for name, its in scores.items()}
         known = {name: np.add.reduceat(groups >= 0, lists.starts[:-1]) > 1 for name, (groups, _) in movable.items()}

@@ -53,7 +53,7 @@ def lift_of(name: str, log: ClickLog, layouts: Layouts, warm_up: float = 0) -> L
 
     def over(base: str) -> Lift | None:
         known = judged.drop_nulls(base)
-        count = round(lists[new].sum() * known.height / clicks[new].count())
+        count = round(lists[new].sum() * known.height / max(clicks[new].count(), 1))
         return _lift(_Pair.of(known, new, base, layouts.by_name), count) if known.height else None
 
     if not (lift := over(LOGGED)):

@@ -57,6 +57,11 @@ class Lift(Change, frozen=True):
     over_production: Lift | None = None
 
     @property
+    def over_what_runs(self) -> Lift:
+        """Production's order is unknown only where nearly all lists are shuffled, and then chance is what runs now."""
+        return self.over_production or self
+
+    @property
     def changes(self) -> dict[str, Change]:
         """From the least telling outcome to the most."""
         found = {CLICKS: self, SATISFACTION: self.satisfaction, VALUE: self.value}
@@ -66,8 +71,3 @@ class Lift(Change, frozen=True):
         from unskew.evaluation.lift.wording import in_words
 
         return "\n".join(in_words(self))
-
-
-def over_production(lift: Lift) -> Lift:
-    """Production's order is unknown only where nearly all lists are shuffled, and then chance is what runs now."""
-    return lift.over_production or lift

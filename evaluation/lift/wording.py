@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unskew.evaluation.lift.planning import SMALLEST_LIFT
-from unskew.evaluation.lift.results import Change, Lift, Shuffling, over_production
+from unskew.evaluation.lift.results import Change, Lift, Shuffling
 
 OBSERVATIONAL = (
     "The position curve rests on an assumption and not on shuffled lists, so the interval covers sampling error only."
@@ -19,7 +19,7 @@ def in_words(lift: Lift) -> Iterator[str]:
         yield cost(lift.shuffling)
     if not lift.randomized:
         yield OBSERVATIONAL
-    elif (fair := over_production(lift)).low <= 0 <= fair.high:
+    elif (fair := lift.over_what_runs).low <= 0 <= fair.high:
         yield "The two are equal to within 1%." if is_nil(fair) else to_settle(fair, lift.shuffling)
 
 

@@ -6,9 +6,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct.conversions.credit import NO_CONVERSIONS, click_keys, clicks_of, credited, values_by_click
+from unskew.agents.correct.conversions.credit import click_keys
 from unskew.columns.arrays import Floats
-from unskew.columns.blocks import stack
 from unskew.columns.training_batch import Lists
 from unskew.estimators.position.slots import entries
 from unskew.evaluation.lift.clicks import ClickLog
@@ -19,6 +18,7 @@ from unskew.evaluation.offline import queries
 from unskew.evaluation.offline.ablations import DEBIASED, Ablations
 from unskew.evaluation.offline.candidates import Candidate
 from unskew.evaluation.offline.results.tally import WARM_UP
+from unskew.offline.ledger import Ledger
 from unskew.schemas.settings import Settings
 
 SCORES, RERANKING = "scores", "reranking"
@@ -34,24 +34,22 @@ class Options(msgspec.Struct, frozen=True):
 class OptionTally:
     def __init__(self, settings: Settings, ablations: Ablations, candidates: Mapping[str, Candidate]) -> None:
         self._settings, self._ablations, self._candidates = settings, ablations, candidates
-        self.layouts, self._log = Layouts(ablations.debiased), ClickLog()
-        self._clicks: list[pl.DataFrame] = []  # for conversions to be credited to
+        self.layouts, self.ledger, self._log = Layouts(ablations.debiased), Ledger(settings), ClickLog()
         self._reranks = False
 
     def add(self, lists: Lists) -> None:
         """Before they are learnt."""
         scores = {_given(name): candidate.scores(lists) for name, candidate in self._candidates.items()}
-        keys = {"in_list": pl.Series(click_keys(lists))} if self._settings.conversions else {}
+        keys = {"slot_key": pl.Series(click_keys(lists))} if self._settings.conversions else {}
         self._log.add(lists, scores | self._own_scores(lists), self._ablations.debiased.longest_plays(lists), **keys)
-        self._clicks += [clicks_of(lists)] if keys else []
+        self.ledger.add_clicks(lists)
         self._reranks |= lists.has("ranker_scores")
 
-    def lifts(self, conversions: list[pl.DataFrame]) -> Options:
+    def lifts(self) -> Options:
         if not (log := self._log).size:
             return Options(dict.fromkeys(self._candidates, Refusal("The logs have no lists.")))
-        if conversions:
-            labels = credited(stack([NO_CONVERSIONS, *conversions]), stack(self._clicks), self._settings)
-            log.join(values_by_click(labels), "in_list")
+        if len(self.ledger):
+            log.join(self.ledger.credited()[1], "slot_key")
         known = [layout.surface for layout in self.layouts.by_name.values() if not layout.doubt]
         unjudged = sorted(set(log.lists["surface"]).difference(known)) if known else []
         log = log.on(known) if unjudged else log

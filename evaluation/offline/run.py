@@ -38,7 +38,7 @@ def evaluate(events: Events, settings: Settings, candidates: Mapping[str, Path] 
 def _run(events: Events, settings: Settings, candidates: Mapping[str, Candidate]) -> tuple[Findings, float]:
     """Also gives the seconds from the first list to the last."""
     evaluator, pipeline = Evaluator(settings, candidates), Pipeline(settings)
-    evaluator.run(pipeline.training_batches(blocks_of(events, settings)))
+    evaluator.run(pipeline.training_batches(blocks_of(events, settings), evaluator.options.ledger))
     refusal = orjson.loads(letter)["reason"] if (letter := pipeline.first_dead_letter) else None
     if not pipeline.correct.taken:
         why = f"; the first was refused as {refusal!r}" if refusal else ""
@@ -46,7 +46,7 @@ def _run(events: Events, settings: Settings, candidates: Mapping[str, Candidate]
     trainer = evaluator.ablations.debiased
     matches = evaluator.rankers.matches(trainer.parameters)
     biases = [bias for bias in trainer.biases if bias.bias in CORRECTIONS]
-    counts = dict(pipeline.correct.counts) | {"conversions": sum(map(len, pipeline.conversions))}
+    counts = dict(pipeline.correct.counts) | {"conversions": len(evaluator.options.ledger)}
     findings = conclude(evaluator.tallies, evaluator.ablations.active, matches, biases, counts)
-    findings = replace(findings, first_refusal=refusal, **asdict(evaluator.options.lifts(pipeline.conversions)))
+    findings = replace(findings, first_refusal=refusal, **asdict(evaluator.options.lifts()))
     return findings, float(evaluator.last_list - evaluator.first_list) / 1000

@@ -93,6 +93,7 @@ class Joins:
 
     def _played(self, plays: pl.DataFrame) -> None:
         clicks = [action for action, weight in self._settings.action_weights.items() if weight]
+        clicks = [action for action in clicks if action not in self._settings.conversions]
         plays = plays.filter(pl.col("impression_id").is_not_null(), pl.col("action").is_in(clicks))
         plays = plays.unique("id", keep="first")
         rows = self._lists.find(keys_of(plays["impression_id"]))

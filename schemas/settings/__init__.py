@@ -70,7 +70,7 @@ class Settings(Section, frozen=True):
     @property
     def action_weights(self) -> dict[str, float]:
         """The weight of each kind of feedback. An action that is not listed weighs nothing and is no click."""
-        return ACTIONS | self.actions | dict.fromkeys(self.conversions, 0.0)
+        return ACTIONS | self.actions
 
     @property
     def conversion_window_ms(self) -> float:

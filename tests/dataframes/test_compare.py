@@ -116,6 +116,7 @@ def test_it_refuses_lists_that_the_curve_does_not_cover_and_too_few(plain):
         "surface 'other'": logged.frame.with_columns(surface=pl.lit("other")),
         "deeper": logged.frame.with_columns(pl.col("slot") + 5),
         "too few": logged.frame.head(100),
+        "too few clicks": logged.frame.head(5000).with_columns(click=False),
         "No list has a score": logged.frame.with_columns(new_score=None),
     }
     two_surfaces = unskew.fit(logged.frame.head(200_000).with_columns(surface=pl.lit("default")))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from unskew.agents.correct.conversions.credit import NO_CLICKS
+from unskew.agents.correct.conversions.credit import NO_PAST_CLICKS
 from unskew.columns.arrays import Keys
 from unskew.columns.blocks import Block, stack
 from unskew.columns.notes import Note, Notes
@@ -61,11 +61,12 @@ class ClickArchive:
 
     def find(self, users: Keys) -> pl.DataFrame:
         found = (self._load(chunk).filter(theirs) for chunk, theirs in self._holding(users))
-        return stack([*found, NO_CLICKS])
+        return stack([*found, NO_PAST_CLICKS])
 
     def erase(self, users: Keys) -> None:
-        for chunk, theirs in list(self._holding(users)):
-            self._write((chunk.level, chunk.digits), self._take([chunk]).filter(~theirs))
+        erased = pl.Series(users).implode()
+        for chunk, _ in list(self._holding(users)):
+            self._write((chunk.level, chunk.digits), self._take([chunk]).filter(~pl.col("user").is_in(erased)))
 
     def expire(self, before: float, every_ms: float) -> None:
         """Drops the clicks that arrived before a time. It passes over every chunk, so it does so only now and then."""
@@ -90,7 +91,6 @@ class ClickArchive:
     def _hand_down(self, node: Node) -> None:
         del self._full[node]
         clicks, level = self._take(list(self._nodes[node])), node[0] + 1
-        clicks = clicks.filter(pl.col("arrived") >= self._expired_before)
         children = clicks.with_columns(digits=_digits(clicks["user"].to_numpy(), level))
         for (digits,), some in children.partition_by("digits", as_dict=True, include_key=False).items():
             self._append((level, digits), some)
@@ -116,10 +116,10 @@ class ClickArchive:
             self._full[node] = None
 
     def _take(self, chunks: list[Chunk]) -> pl.DataFrame:
-        clicks = stack([*map(self._load, chunks), NO_CLICKS])
+        clicks = stack([*map(self._load, chunks), NO_PAST_CLICKS])
         for chunk in chunks:
             self._delete(chunk)
-        return clicks
+        return clicks.filter(pl.col("arrived") >= self._expired_before)
 
     def _delete(self, chunk: Chunk) -> None:
         self._nodes[chunk.level, chunk.digits].remove(chunk)

@@ -123,7 +123,7 @@ def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.Da
     order = order_of(slots, *(-np.nan_to_num(plays[name].to_numpy(), nan=-1) for name in MEASURES))
     longest = plays[order[np.diff(slots[order], prepend=-1) > 0]]
     if settings.conversions:
-        longest = longest.with_columns(_click_times(plays.with_columns(slot=slots)))
+        longest = longest.with_columns(_click_times(plays, slots, lists))
     more = [] if longest["named"].all() else [(~pl.col("named")).sum().alias("loose_clicks")]
     more += [pl.col("click_times")] if settings.conversions else []
     by_list = longest.set_sorted("list").group_by("list", maintain_order=True).agg("clicked", *MEASURES, *more)
@@ -133,9 +133,11 @@ def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.Da
     return lists.frame.with_columns(column.gather(row_of) for column in by_list.drop("list"))
 
 
-def _click_times(plays: pl.DataFrame) -> pl.Series:
-    """For each slot in turn, when it was clicked and when that arrived. No click is later than it was sent."""
-    times = pl.struct("arrived", clicked_at=pl.min_horizontal("timestamp", "sent"))
+def _click_times(plays: pl.DataFrame, slots: Ints, lists: Lists) -> pl.Series:
+    """For each slot in turn, when it was shown and clicked, and when that arrived. None is later than it was sent."""
+    shown_at = np.fmin(*Timing.of(lists.frame)[:2]).astype(np.int64)[plays["list"].to_numpy()]
+    plays = plays.with_columns(slot=slots, shown_at=shown_at)
+    times = pl.struct("shown_at", "arrived", clicked_at=pl.min_horizontal("timestamp", "sent"))
     return plays.group_by("slot").agg(click_times=times).sort("slot")["click_times"]
 
 

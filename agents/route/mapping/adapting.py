@@ -1,6 +1,7 @@
 """Applies a source's rules to a batch of its records. Each rule writes events as JSON, which `decode` validates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -17,6 +18,8 @@ from unskew.schemas.events import Slot
 from unskew.schemas.mapping.rules import Rule, rules_of
 from unskew.schemas.settings import Settings
 
+Decoding = Callable[[str, list[bytes]], tuple[pl.DataFrame, dict[int, Reject]]]
+
 
 def adapt(
     name: str, batch: Sequence[bytes] | pl.DataFrame, settings: Settings, latest_ms: float
@@ -24,14 +27,14 @@ def adapt(
     """Like `decode`, with a frame for each kind. A record that no rule chooses is skipped."""
     rules = rules_of(name, settings)
     records, readable, rejects = _records(name, batch, rules[0].kind, settings)
-    frames = {}
+    frames, decoding = {}, partial(decode, latest_ms=latest_ms, conversions=settings.conversions)
     for rule in rules:
         columns = columns_of(rule, records)
         chosen = readable & _chosen(rule, records)
         chosen[list(rejects)] = False
         if "click" in rule.fields:
             chosen &= _clicked(columns.pop("click"), chosen, rejects)
-        frames[rule.kind] = _events(rule, columns, np.flatnonzero(chosen), rejects, latest_ms)
+        frames[rule.kind] = _events(rule, columns, np.flatnonzero(chosen), rejects, decoding)
     return frames, rejects
 
 
@@ -92,7 +95,7 @@ def _clicked(clicks: pl.Series | None, chosen: Flags, rejects: dict[int, Reject]
 
 
 def _events(
-    rule: Rule, columns: dict[str, pl.Series | None], rows: Ints, rejects: dict[int, Reject], latest_ms: float
+    rule: Rule, columns: dict[str, pl.Series | None], rows: Ints, rejects: dict[int, Reject], decoding: Decoding
 ) -> pl.DataFrame:
     """Some values of `shuffled` make sense only once the list is whole, so they go round `decode`."""
     if rule.is_slot and (pinned := columns.get("pinned")) is not None and (slot := columns["first_slot"]) is not None:
@@ -103,7 +106,7 @@ def _events(
     if designs is not None:
         deferred = designs.is_in([one for one in designs.drop_nulls().unique() if _waits(one, rule)]).fill_null(False)
         columns["shuffled"], designs = designs.set(deferred, None), designs.set(~deferred, None)
-    events, refused = decode(rule.kind, payloads_of(columns, rows), latest_ms)
+    events, refused = decoding(rule.kind, payloads_of(columns, rows))
     rejects |= {int(rows[at]): reject for at, reject in refused.items()}
     events = events.with_columns(record=rows[events["record"].to_numpy()])
     if not events.height:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unskew.evaluation.lift import wording
-from unskew.evaluation.lift.results import Lift, Refusal, over_production
+from unskew.evaluation.lift.results import Lift, Refusal
 from unskew.evaluation.offline.options import RERANKING, SCORES
 from unskew.evaluation.offline.results.decision import contenders, deciding
 from unskew.evaluation.offline.results.findings import Findings
@@ -19,7 +19,7 @@ SHUFFLE = "Put a few percent of lists in random order, log `shuffled`, and evalu
 def rows(findings: Findings) -> list[tuple[str, Lift | Refusal]]:
     """Each option by its title, with its lift over production."""
     titled = [*findings.candidates.items(), *((OWN[name], lift) for name, lift in findings.own.items())]
-    return [(title, over_production(lift) if isinstance(lift, Lift) else lift) for title, lift in titled]
+    return [(title, lift.over_what_runs if isinstance(lift, Lift) else lift) for title, lift in titled]
 
 
 def tone(findings: Findings) -> str:
@@ -33,7 +33,7 @@ def headline(findings: Findings) -> str:
     title = decision.option if findings.candidates else OWN[decision.option]
     figures = f"{wording.percent(decision.lift)} {decision.outcome}"
     if decision.answer == "trade-off" and (lift := _chosen(findings)):
-        losses = ((outcome, one.lift) for outcome, one in over_production(lift).changes.items() if one.high < 0)
+        losses = ((outcome, one.lift) for outcome, one in lift.over_what_runs.changes.items() if one.high < 0)
         figures += "".join(f" and {wording.percent(loss)} {outcome}" for outcome, loss in losses)
     return f"{decision.answer.capitalize()}: {figures} with {title}"
 
@@ -41,10 +41,10 @@ def headline(findings: Findings) -> str:
 def reasons(findings: Findings) -> Iterator[str]:
     if lift := _chosen(findings):
         base = "your ranker's order" if lift.over_production else "the logged order, which was nearly always shuffled"
-        judged = over_production(lift)
+        judged = lift.over_what_runs
         yield f"Against {base}, on {judged.lists:,} lists: {wording.changes(judged)}. The ranges are 95% intervals."
         if lift is findings.own.get(RERANKING) and isinstance(alone := findings.own[SCORES], Lift):
-            yield f"In place of your ranker, {OWN[SCORES]} would get {wording.changes(over_production(alone))}."
+            yield f"In place of your ranker, {OWN[SCORES]} would get {wording.changes(alone.over_what_runs)}."
         if lift.shuffling:
             yield wording.cost(lift.shuffling)
     else:

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 from scipy.special import ndtri
 
-from unskew.evaluation.lift.results import Change, Lift, over_production
+from unskew.evaluation.lift.results import Change, Lift
 from unskew.evaluation.lift.wording import is_nil
 from unskew.evaluation.offline.options import Lifts, Options
 
@@ -33,7 +33,7 @@ def contenders(options: Options) -> Lifts:
 
 
 def deciding(lift: Lift) -> tuple[str, Change]:
-    return list(over_production(lift).changes.items())[-1]
+    return list(lift.over_what_runs.changes.items())[-1]
 
 
 def decision_of(options: Options) -> Decision:
@@ -54,5 +54,5 @@ def _decision(name: str, lift: Lift, stretch: float) -> Decision:
     outcome, change = deciding(lift)
     answer: Answer = "no" if sign(change) < 0 or (is_nil(change) and not sign(change)) else "not yet"
     if sign(change) > 0:
-        answer = "trade-off" if -1 in map(sign, over_production(lift).changes.values()) else "yes"
+        answer = "trade-off" if -1 in map(sign, lift.over_what_runs.changes.values()) else "yes"
     return Decision(answer, name, outcome, change.lift, change.low, change.high)

@@ -14,11 +14,11 @@ from stages import Stages, T, played, run, shown
 
 from unskew.agents.correct.conversions import archive
 from unskew.agents.correct.conversions.archive import ClickArchive
-from unskew.agents.correct.conversions.credit import NO_CLICKS
+from unskew.agents.correct.conversions.credit import NO_PAST_CLICKS
 from unskew.columns.notes import Notes
 from unskew.columns.storage.store import MemoryStore
+from unskew.offline import ledger, timeline
 from unskew.offline import replay as replaying
-from unskew.offline import timeline
 from unskew.offline.replay import replay
 from unskew.schemas.labels import AnyLabel, ConversionLabel
 from unskew.schemas.settings import Settings
@@ -62,7 +62,7 @@ def test_the_named_list_is_credited_or_else_the_latest_click_before_it_in_the_wi
 def test_the_label_has_the_value_over_the_propensity_that_the_click_was_given():
     stages = Stages(**SHOP, actions={"purchase": 3})
     stages.send("impressions", [shown("l", surface="home")])
-    stages.send("plays", [played("c", on="l")])
+    stages.send("plays", [played("c", on="l", value="red")])
     stages.learn.trainer.parameters = {"position": {"curves": {"home": [[1, 0.5, 0.25]]}}}
     stages.learn.trainer.refresh = lambda: None
     stages.reach().restart()
@@ -74,7 +74,7 @@ def test_the_label_has_the_value_over_the_propensity_that_the_click_was_given():
         "c": ConversionLabel("ann", at, ["position"], "e", "l", "c", "purchase", "home", 3, 30, 0.25, 120),
         "b": ConversionLabel("ann", at, [], None, None, "b", "purchase", None, None, 1, 1, 1),
     }
-    assert (stages.counts["conversions"], stages.counts["repeated"]) == (2, 1)
+    assert (stages.counts["conversions"], stages.counts["repeated"], stages.counts["joined"]) == (2, 1, 1)
     assert [letter["field"] for letter in stages.dead] == ["value"]
 
 
@@ -98,7 +98,7 @@ def test_live_traffic_is_credited_through_restarts_wrong_clocks_and_late_lists_a
         due += [(at + 1 + delay, "plays", bought("b", 0, user=user, event_id=name), rng.choice([off, max(off, 0)]), 0)]
         wanted[name] = (name, 2) if due[-1][3] == off else (None, None)
     start = inputs.now
-    for tick in range(95):
+    for tick in range(110):
         for at, kind, event, off, lag in due:
             if at + lag == tick:
                 inputs.produce(kind, [event | {"timestamp": (start + 10 * at + off) * 1000}])
@@ -121,6 +121,31 @@ def test_orderly_history_is_credited_without_waiting_but_for_a_list_that_came_ou
     inputs.produce("impressions", lists).produce("plays", sorted(plays, key=lambda play: play["timestamp"])).wait(10)
     assert credits(inputs) == {f"l{at}": (f"l{at}", 1) for at in range(0, 3000, 10) if at != 500}
     assert credits(inputs.wait(1400, 100))["l500"] == ("l500", 1)
+
+
+def test_a_purchase_that_was_sent_in_time_finds_its_click_after_an_outage():
+    inputs = Inputs(join_window_s=60, **SHOP)
+    inputs.produce("impressions", [inputs.dated(shown("l"))]).produce("plays", [inputs.dated(played("b", on="l"))])
+    inputs.wait(5 * DAY, DAY / 4)
+    inputs.now += DAY
+    inputs.produce("plays", [inputs.dated(bought("b", 0, event_id="e"))])
+    assert credits(inputs.step(3 * DAY).wait(300, 30)) == {"e": ("l", 2)}
+
+
+def test_a_click_from_a_slow_clock_is_as_recent_as_its_list():
+    inputs = Inputs(join_window_s=60, **SHOP)
+    inputs.produce("impressions", [inputs.dated(shown("l"))])
+    inputs.produce("plays", [inputs.dated(played("b", on="l"), -30 * DAY)]).wait(300, 50)
+    inputs.produce("plays", [inputs.dated(bought("b", 0, event_id="e"))])
+    assert credits(inputs.wait(300, 50)) == {"e": ("l", 2)}
+
+
+def test_an_end_mark_releases_conversions_unless_clicks_still_wait_for_their_lists():
+    inputs = Inputs(join_window_s=60, **SHOP)
+    inputs.produce("plays", [played("b", on="l"), bought("b", 5, event_id="early")]).step().end(through=0)
+    inputs.produce("impressions", [shown("l")]).step().end(through=T)
+    inputs.produce("plays", [bought("b", DAY, event_id="later")]).step().end(through=0)
+    assert credits(inputs) == {"early": ("l", 2), "later": ("l", 2)}
 
 
 def test_an_erasure_takes_the_clicks_from_disk_and_the_conversions_that_wait():
@@ -147,7 +172,7 @@ def test_the_archive_finds_every_click_and_writes_and_reads_few(monkeypatch):
     for tick in range(100):
         owners = np.append(rng.choice(users, rng.integers(300)), users[:1].repeat(10))  # one is very busy
         added.append(
-            pl.concat([NO_CLICKS, pl.DataFrame({"user": owners})], how="diagonal").with_columns(
+            pl.concat([NO_PAST_CLICKS, pl.DataFrame({"user": owners})], how="diagonal").with_columns(
                 arrived=pl.lit(tick, pl.Int64)
             )
         )
@@ -186,7 +211,8 @@ def shop():
         action=pl.lit("purchase"),
         value=rng.integers(1, 100, clicks.height),
     )
-    return logs.frames | {"plays": pl.concat([logs.plays, purchases], how="diagonal_relaxed")}, purchases
+    misdated = logs.plays[:1].select("item_id", pl.col("timestamp") + 60 * DAY * 1000, user_id=pl.lit("other"))
+    return logs.frames | {"plays": pl.concat([logs.plays, purchases, misdated], how="diagonal_relaxed")}, purchases
 
 
 @pytest.mark.parametrize("parquet", ["streamed", "final"])
@@ -212,5 +238,5 @@ def test_a_replay_credits_each_purchase_in_its_labels_and_its_tables(shop, tmp_p
     assert converted.height == table.height == purchases.height
     assert converted["conversion_label"].to_list() == pytest.approx(converted["label_right"].to_list())
     assert slots["conversion_value"].sum() == purchases["value"].sum()
-    closed = slots["timestamp"] + (3 * DAY + 1800) * 1000 <= frames["plays"]["timestamp"].max()
+    closed = slots["timestamp"] + (3 * DAY + 1800) * 1000 <= frames["plays"]["timestamp"].top_k(ledger.STRAYS + 1).min()
     assert slots["conversion_window_closed"].equals(closed) and 0 < closed.mean() < 1
