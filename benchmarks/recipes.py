@@ -1,6 +1,6 @@
 """Trains rankers on the clicks of a simulated search, and scores them by nDCG@10 on the grades of unseen queries.
 
-    python benchmarks/recipes.py [--seeds 5] [--lists 40000] [--shuffled-share 0.1] [METHOD ...]
+    python benchmarks/recipes.py [--seeds 8] [--lists 40000] [--shuffled-share 0.1] [METHOD ...]
 
 All methods have trees of one size and one L2 penalty, which is the best of 1, 100 and 1,000 for LightGBM's `position`.
 Each stops at the round that is best on half of the unseen queries, and is scored on the other half.
@@ -40,16 +40,17 @@ def with_xgboost(parameters, rows, x, label="click", **columns):
 
 
 LAMBDARANK = partial(with_lightgbm, {"objective": "lambdarank"})
+POSITION = (pl.col("slot") - 1).cast(pl.Int32)
 UNBIASED = {"objective": "rank:ndcg", "lambdarank_unbiased": True, "lambdarank_pair_method": "topk"}
 METHODS = {
     "LightGBM lambdarank on raw clicks": LAMBDARANK,
     "XGBoost `lambdarank_unbiased`": partial(
         with_xgboost, UNBIASED | {"lambdarank_num_pair_per_sample": 10, "eta": 0.3}, qid="impression_id"
     ),
-    "LightGBM lambdarank, clicks weighted by 1 / `propensity`": partial(
-        LAMBDARANK, weight=pl.when("click").then(1 / pl.col("propensity")).otherwise(1)
+    "LightGBM `position`, with its default of no L2 penalty": partial(
+        with_lightgbm, {"objective": "lambdarank", "lambda_l2": 0}, position=POSITION
     ),
-    "LightGBM lambdarank with `position`": partial(LAMBDARANK, position=(pl.col("slot") - 1).cast(pl.Int32)),
+    "LightGBM `position`": partial(LAMBDARANK, position=POSITION),
     "LightGBM lambdarank from log `propensity`": partial(LAMBDARANK, init_score=pl.col("propensity").log()),
     "XGBoost Poisson on `label` and `weight`": partial(
         with_xgboost, {"objective": "count:poisson"}, label="label", weight="weight"
@@ -83,7 +84,7 @@ def results(seed: int, lists: int, shuffled_share: float, methods: list[str]) ->
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("methods", nargs="*", help="words of their names; all by default")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--lists", type=int, default=40_000)
     parser.add_argument("--shuffled-share", type=float, default=0.1)
     given = parser.parse_args()

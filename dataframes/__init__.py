@@ -2,5 +2,6 @@
 
 from unskew.dataframes.fitting import Fit, fit
 from unskew.evaluation.lift.results import CannotTell, Lift
+from unskew.schemas.errors import UnskewError
 
-__all__ = ["CannotTell", "Fit", "Lift", "fit"]
+__all__ = ["CannotTell", "Fit", "Lift", "UnskewError", "fit"]

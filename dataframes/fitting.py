@@ -1,5 +1,6 @@
 """`fit`, and what can be done with its result."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
@@ -7,6 +8,7 @@ import msgspec
 import narwhals as nw
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from unskew.agents.learn.trainer import Trainer
 from unskew.columns.state import State
@@ -16,6 +18,7 @@ from unskew.dataframes.feedback import Batch, list_batches, measured_batches
 from unskew.dataframes.naming import Given, Naming
 from unskew.dataframes.reading import floats, read, read_column, wrapped
 from unskew.dataframes.slots import SlotLists, SlotRows
+from unskew.estimators.position.advice import NO_CLICKS
 from unskew.estimators.registry import apply_corrections
 from unskew.estimators.statistics.trust import trust_in
 from unskew.evaluation.lift.clicks import ClickLog
@@ -27,6 +30,7 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.settings import Settings
 
 SMALL_BATCH_ROWS, MODEL_SAMPLING = 150_000, 5  # the model learns from all of the first, and one in so many others
+FEW_CLICKS = "Too few of its rows are clicked."  # the service's advice is about the join
 UNUSED_BY_LABELS = ("ranker_score", "ranker", "context", "user_country", "shuffled", "pinned")
 
 
@@ -44,7 +48,7 @@ def fit(frame: Any, /, *, settings: Settings | Mapping[str, Any] | None = None, 
     naming = Naming.of(columns, (table := wrapped(frame)).columns)
     if not (fields := read(table, naming)).height:
         raise UnskewError("the frame has no rows")
-    trainer = Trainer(State(), msgspec.structs.replace(settings, partitions=1))
+    trainer = Trainer(State(), replace(settings, partitions=1))
     layouts, forecasts = Layouts(trainer), _needs_forecasts(fields)
     for number, batch in enumerate(_batches(naming, fields, trainer.settings, growing=True)):
         is_sampled = len(batch.rows) < SMALL_BATCH_ROWS or number % MODEL_SAMPLING == 0
@@ -58,7 +62,10 @@ class Fit:
 
     def __init__(self, naming: Naming, trainer: Trainer, layouts: Layouts) -> None:
         self._naming, self._settings, self._layouts = naming, trainer.settings, layouts
-        self.biases: list[Bias] = trainer.biases_concerning(naming.logged)
+        self.biases: list[Bias] = [
+            replace(bias, advice=FEW_CLICKS) if bias.advice == NO_CLICKS else bias
+            for bias in trainer.biases_concerning(naming.logged)
+        ]
 
     def transform[Table](self, frame: Table, *, prefix: str = "") -> Table:
         """The frame with the columns `propensity`, `label` and `weight` added, each after `prefix`.
@@ -81,6 +88,8 @@ class Fit:
         """
         if self._naming.kind != "slots":
             raise UnskewError(f"compare needs lists, and this was fitted to {self._naming.kind}")
+        if not isinstance(score, str):
+            raise UnskewError(f"score is a {type(score).__name__}, expected the name of a column: add it to the frame")
         new = read_column(table := wrapped(frame), "the new ranker's score", score, floats).to_numpy()
         log, activity = ClickLog(), State()
         for batch in _batches(self._naming, read(table, self._naming), self._settings, growing=False):
@@ -105,6 +114,9 @@ class Fit:
     def _of_slots(self, fields: pl.DataFrame) -> dict[str, np.ndarray]:
         propensity, weight, play_label = np.full((3, fields.height), np.nan, np.float32)
         rows, parameters = SlotRows(fields), self._layouts.parameters
+        surfaces = fields["surface"].drop_nulls().unique() if "surface" in fields.columns else ()
+        if unknown := sorted(set(surfaces) - self._layouts.by_name.keys()):
+            warnings.warn(f"the fit has no curve for the surfaces {unknown[:10]}, whose clicks stay raw", stacklevel=3)
         for batch, at in list_batches(rows, self._settings, growing=False):
             lists = cast(SlotLists, batch.lists)
             lists.frame = lists.frame.with_columns(surface=self._layouts.name)

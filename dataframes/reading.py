@@ -15,7 +15,7 @@ from unskew.columns.fields import ORIGINS
 from unskew.columns.keys import SEPARATOR, keys_of
 from unskew.dataframes.naming import NEEDED, Naming, no_column
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.events import DEFAULTS, MAX_ROW, MAX_SLOT, SUMMARY_FIELDS, Slot
+from unskew.schemas.events import MAX_ROW, MAX_SLOT, SUMMARY_FIELDS, Slot
 
 Frame = nw.DataFrame[Any]
 Reader = Callable[[pl.Series], pl.Series]
@@ -33,6 +33,8 @@ def wrapped(frame: Any) -> Frame:
     except TypeError:
         expected = "a pandas or Polars DataFrame or an Arrow Table. Collect a lazy frame first"
         raise UnskewError(f"the frame is a {type(frame).__name__}, expected {expected}") from None
+    except nw.exceptions.DuplicateError as error:
+        raise UnskewError(f"the frame's columns need distinct names: {error}") from None
     return found
 
 
@@ -45,7 +47,7 @@ def read(frame: Frame, naming: Naming, skipped: tuple[str, ...] = ()) -> pl.Data
             values = read_column(frame, field, column, READERS.get(field, _ids), is_optional=not is_needed)
             if is_needed and field not in ("click", "rating", "played_ms") and values.has_nulls():
                 raise UnskewError(f"{column} has no value in row {values.is_null().arg_max()}, expected a {field}")
-            fields[field] = values.fill_null(DEFAULTS[field]) if field in DEFAULTS else values
+            fields[field] = values
     return pl.DataFrame(fields)
 
 
@@ -173,10 +175,11 @@ def _summaries(values: pl.Series) -> pl.Series:
 
 READERS: dict[str, Reader] = {
     **dict.fromkeys(("surface", "ranker", "context", "user_country", "action"), _names),
-    **dict.fromkeys(("pinned", "seen", "row_shuffled", "assigned", "own_playlist"), _flags),
+    **dict.fromkeys(("pinned", "row_shuffled", "assigned", "own_playlist"), _flags),
     **dict.fromkeys(("played_ms", "duration_ms"), _numbers(0, 1e12)),
     "slot": _numbers(1, MAX_SLOT, pl.Int16, ". If the first slot is 0, add 1"),
     "row": _numbers(1, MAX_ROW, pl.Int16),
+    "seen": lambda values: _flags(values) | values.is_null(),
     "click": lambda values: _flags(values, most=np.inf),
     "ranker_score": _numbers(-1e30, 1e30, pl.Float32),
     "rating": _numbers(-1e6, 1e6),

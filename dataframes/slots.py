@@ -19,6 +19,7 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import DEFAULTS, MAX_LIST_LENGTH
 
 IDENTITY = ("impression_id", "user_id", "surface", "row")  # one page's carousels may share its id
+MEASURES = ("played_ms", "duration_ms", "value")
 OF_A_LIST = ("impression_id", "user_id", "surface", "row", "row_shuffled", "ranker", "context", "user_country")
 
 
@@ -77,12 +78,11 @@ class SlotLists(Lists):
 
 
 class SlotRows:
-    """Rows that repeat a slot are one, which is clicked if any of them is. The order of the rows changes nothing."""
+    """Rows that repeat a slot are one, with the largest click and measures. The order of the rows changes nothing."""
 
     def __init__(self, fields: pl.DataFrame) -> None:
         # No item's key outlasts the fit, so any hash will do. Rows are gathered quickest as numbers in one chunk.
-        self._fields = fields = fields.with_columns(pl.col("item_id").hash() | 1)
-        self._slots = fields.drop(*OF_A_LIST, "timestamp", strict=False).rechunk()
+        self._fields = fields = _spread_over_lists(fields).with_columns(pl.col("item_id").hash() | 1)
         list_of, list_keys, times = _lists_in(fields)
         # A row's place is its list, its slot, and last whether it lacks a click.
         places = list_of << 16 | fields["slot"].to_numpy() << 1 | ~fields["click"].to_numpy()
@@ -94,6 +94,8 @@ class SlotRows:
         self.repeats, self.originals = order[repeats], self._rows[repeats - np.arange(len(repeats)) - 1]
         self._starts = np.searchsorted(slots[is_first], np.arange(len(times) + 1) << 15)
         self._check()
+        measures = (self._largest(fields[name]) for name in MEASURES if name in fields.columns and len(repeats))
+        self._slots = fields.drop(*OF_A_LIST, "timestamp", strict=False).with_columns(measures).rechunk()
         self._lists = self._by_list(list_keys, times)
 
     def __len__(self) -> int:
@@ -116,6 +118,11 @@ class SlotRows:
             name, length = ids[int(self._rows[self._starts[at]])], self._starts[at + 1] - self._starts[at]
             raise UnskewError(f"the list {name!r} has {length} slots, expected at most {MAX_LIST_LENGTH}")
 
+    def _largest(self, measure: pl.Series) -> pl.Series:
+        values = measure.to_numpy(writable=True)
+        np.fmax.at(values, self.originals, values[self.repeats])
+        return pl.Series(measure.name, values, nan_to_null=True)
+
     def _by_list(self, list_keys: Keys, times: Ints) -> pl.DataFrame:
         """Where there are no users, each list is its own. Plays can be seen to stop only where there are times."""
         first_rows: Ints = self._rows[self._starts[:-1]]
@@ -133,6 +140,12 @@ class SlotRows:
         )
         missing = unclicked_stretches(Lists(lists), 0, Notes()) if times.any() else np.zeros(len(times), bool)
         return lists.with_columns(plays_missing=missing)
+
+
+def _spread_over_lists(fields: pl.DataFrame) -> pl.DataFrame:
+    """What only some rows of a list say of it, such as a user that came with the clicks, holds for all."""
+    partial = [pl.col(name) for name in OF_A_LIST if name in fields.columns and fields[name].has_nulls()]
+    return fields.with_columns(one.fill_null(one.min().over("impression_id")) for one in partial)
 
 
 def _lists_in(fields: pl.DataFrame) -> tuple[Ints, Keys, Ints]:

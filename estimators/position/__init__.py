@@ -65,6 +65,11 @@ class Position(Estimator):
                 which = np.flatnonzero(usable & (surface_of == number))
                 surface.notes["lists"] += int(np.count_nonzero(surface_of == number))
                 surface.notes["slots"] = max(surface.notes["slots"], int(deepest[which].max()))
+                unclicked, counted = surface.notes.get("unclicked", (0, 0))
+                surface.notes["unclicked"] = [
+                    unclicked + int((lists.click_counts[which] == 0).sum()),
+                    counted + len(which),
+                ]
                 # The click model learns from its own curve, so a surface's first lists are taken in growing parts.
                 cuts = np.cumsum(max(int(surface.recent_lists), FIRST_PART) << np.arange(16))
                 for part in np.split(which, cuts[cuts < len(which) / 2]):

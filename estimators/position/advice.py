@@ -25,6 +25,7 @@ FEW_SO_FAR = "The evidence from {sources} has too few clicks so far."
 FLAT = "The curve cannot be told from a flat one, so there is nothing to correct."
 VAGUE = "Too few clicks have been compared for the curve to be applied."
 SAMPLING_ONLY = "The interval covers sampling error only."
+ALL_CLICKED = "Every list has a click, so a cascade cannot be seen. Keep any lists that have none."
 INFERRED = "No chain of shuffled groups links slot {slot} to the slots above, so the step to it is inferred."
 UNMEASURED = "No shuffled group holds slot {slot}, so its value is inferred from the shape of the others."
 
@@ -48,7 +49,7 @@ def caution(surface: Surface, curve: Curve, tests: Tested) -> str | None:
     unshuffled = next((cell for cell, basis in enumerate(curve.basis) if basis != SHUFFLES), None)
     inferred = ((UNMEASURED, unshuffled), (INFERRED, curve.unlinked))
     said = (words.format(slot=max(np.searchsorted(CELL_OF, cell), 1)) for words, cell in inferred if cell is not None)
-    return _sentences(*said) or None
+    return _sentences(*said, ALL_CLICKED if surface.lacks_unclicked else None) or None
 
 
 def _next_step(surface: Surface, tests: Tested) -> str | None:

@@ -9,13 +9,18 @@ import numpy as np
 from unskew.columns.arrays import Floats, Ints
 from unskew.columns.training_batch import Lists
 from unskew.estimators.position.evidence.click_model import CLICKS, CLICKS_ABOVE, EXPECTED
+from unskew.estimators.position.sources import DETAIL
+from unskew.estimators.position.surface import Surface
 
 STEPS = 30
 CLEAR, STANDARD_ERRORS = 0.85, 4  # a factor must be surely under the first
 
 
-def cascade_factors(detail: Floats) -> Floats | None:
-    """By clicks above and cell, the curve's factor. Each cell's mean stays 1. None if there is no cascade."""
+def cascade_factors(surface: Surface) -> Floats | None:
+    """By clicks above and cell, the curve's factor. Each cell's mean stays 1. None if no cascade can be seen."""
+    if surface.lacks_unclicked:
+        return None
+    detail = surface.sums(DETAIL)[0]
     clicks, expected = detail[1, ..., CLICKS], detail[1, ..., EXPECTED] + 1e-9
     by_above = np.ones(CLICKS_ABOVE)
     for _ in range(STEPS):

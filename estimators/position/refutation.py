@@ -27,6 +27,7 @@ from unskew.estimators.statistics.evidence import T_95, jackknife
 # In margins of about two standard errors. The bars are high because a test is looked at after every batch.
 SURE, LIKELY = 2.0, 1.4
 IMBALANCE = 0.02  # the correlation of promise and slot that a shuffle may have
+TILT = 0.1  # and if only clicked lists are kept, which more often had a good item on top
 TRUST = 0.1  # the share by which clicks may grow more choosy with each unit of log slot
 STOPPED, NEW_LAYOUT = 0.05, 0.1  # half-lives without a shuffled list, and a mean change of log θ since
 PINNED_SLOT, DISORDER_SHARE = 1 / 3, 0.05  # the share of misplaced items: in one slot, and in all the others
@@ -96,9 +97,10 @@ def _random_shuffles(surface: Surface) -> Floats | None:
     def correlation(sums: Floats) -> Floats:
         return sums[:, PRODUCT] / np.sqrt(sums[:, COUNT] * sums[:, DEPTH_SQUARED])
 
+    allowed = TILT if surface.lacks_unclicked else IMBALANCE
     if surface.has(BALANCE):
         value, margin, total = jackknife(surface.sums(BALANCE)[0, :, 0], correlation)
-        if abs(value) > max(IMBALANCE, SURE * float(np.maximum(margin, T_95 / np.sqrt(total[COUNT] + 1)))):
+        if abs(value) > max(allowed, SURE * float(np.maximum(margin, T_95 / np.sqrt(total[COUNT] + 1)))):
             return None
     return surface.wins(SHUFFLES)
 

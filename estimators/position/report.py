@@ -36,7 +36,7 @@ def report(
     applied, advice = reason is None, reason or caution(surface, curve, tests)
     wanted = np.exp(curve.applied(settings.observational_strength) * applied)
     propensity = np.maximum(wanted, settings.min_propensity)
-    cascade = cascade_factors(detail) if applied and curve.source == SHUFFLES else None
+    cascade = cascade_factors(surface) if applied and curve.source == SHUFFLES else None
     by_clicks_above = propensity[None] if cascade is None else np.maximum(wanted * cascade, settings.min_propensity)
     rates = clicks / np.maximum(seen, 1e-9)
     details = {

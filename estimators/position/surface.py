@@ -31,6 +31,7 @@ from unskew.schemas.settings.memory import DAY_MS
 MOST_ROWS = 24  # deeper ones count as the last of these
 LEAST_LISTS = 5000  # evidence never halves faster than once in this many lists of its kind
 LEAST_FADE = 1e-3  # in halvings; a smaller step would be lost in the rounding of float32
+FEW_UNCLICKED = 0.01
 REFIT_GROWTH = 0.04
 SPELL_CLICKS, SPELL_SHARE = 800, 1 / 16
 CHANGED, MATERIAL = 7.0, 0.08  # a log Bayes factor, and a mean change of log θ
@@ -52,6 +53,7 @@ class SurfaceNotes(TypedDict):
     sources: dict[str, SourceNotes]
     rows: NotRequired[int]  # the deepest seen
     changed_at: NotRequired[int]
+    unclicked: NotRequired[list[int]]  # lists with no click, and all lists
     spell_from: NotRequired[int]
     charts: NotRequired[int]  # lists with a context
     novelty: NotRequired[list[int]]  # strata opened, and showings, when following users
@@ -90,6 +92,15 @@ class Surface:
     @property
     def stale(self) -> bool:
         return any(clock["unfitted"] > REFIT_GROWTH * clock["lists"] for clock in self.notes["sources"].values())
+
+    @property
+    def lacks_unclicked(self) -> bool:
+        """Whether lists with no click seem to be left out of the logs, as they often are from an export.
+
+        That drops no click, so slots still compare. But it feigns a cascade, and tilts the shuffles.
+        """
+        unclicked, lists = self.notes.get("unclicked", (0, 0))
+        return unclicked < FEW_UNCLICKED * lists
 
     def has(self, source: str) -> bool:
         return source in self.notes["sources"]

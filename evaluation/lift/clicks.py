@@ -31,7 +31,7 @@ class ClickLog:
     def __init__(self) -> None:
         self._clicks: list[pl.DataFrame] = []
         self._lists: list[pl.DataFrame] = []
-        self.size = 0  # in lists
+        self.size = self.ignored = 0  # lists
         self.balances: dict[str, Floats] = defaultdict(lambda: np.zeros((GROUPS, 2, TERMS)))  # by order
 
     @property
@@ -74,7 +74,7 @@ class ClickLog:
         )
         counted = by_list.with_columns(**known).filter(trust > 0).group_by("surface", "cluster", "shuffled")
         self._lists.append(counted.agg(pl.sum("trust", *known)))
-        self.size += len(lists)
+        self.size, self.ignored = self.size + len(lists), self.ignored + int((trust == 0).sum())
 
         at, owner = lists.clicks, lists.list_of[lists.clicks]
         slots = {

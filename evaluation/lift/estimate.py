@@ -26,12 +26,19 @@ from unskew.evaluation.lift.planning import first_experiment, plan, shuffling
 from unskew.evaluation.lift.results import CannotTell, Change, Lift
 
 FEWEST_CLICKS = 30  # as an effective sample size
-COVERED = 0.9  # the share of the clicks that must have a curve
-NO_CURVE = "The fit has no position curve for it."
+NEARLY_ALL = 0.9
+NO_CURVE = "It has no position curve: the fit never saw it, or had more than `max_surfaces`."
 TOO_DEEP = "Its lists are deeper than those that the curve was fitted to."
 TRUST_BIAS = (
     "In shuffled lists, items with low scores get a larger share of the clicks at the top than further down. That is "
     "trust bias, under which any better order would seem to gain too much. Only an A/B test can tell."
+)
+OBSERVATIONAL = (
+    "The position curve rests on an assumption and not on shuffled lists, so the interval covers sampling error only."
+)
+ONLY_SHUFFLED = (
+    "Only shuffled lists were scored, and production's order of them is not known, so this beats chance at most. Score "
+    "the other lists too, or log the ranker's scores."
 )
 TOO_FEW = "The scored lists have too few clicks, or too few users, to give an interval."
 
@@ -49,7 +56,8 @@ def lift_of(name: str, log: ClickLog, layouts: Layouts, warm_up: float = 0) -> L
         raise CannotTell(TRUST_BIAS)
     plays = Plays(judged["played_ms", "duration_ms"].fill_nan(None).with_columns(own_playlist=False))
     apply_corrections(TrainingBatch(plays=plays), layouts.parameters)
-    judged = judged.with_columns(satisfaction=pl.Series(plays.label, nan_to_null=True).fill_null(strategy="mean"))
+    if 2 * (labels := pl.Series(plays.label, nan_to_null=True)).count() > len(labels):
+        judged = judged.with_columns(satisfaction=labels.fill_null(strategy="mean"))
 
     def over(base: str) -> Lift | None:
         known = judged.drop_nulls(base)
@@ -58,7 +66,10 @@ def lift_of(name: str, log: ClickLog, layouts: Layouts, warm_up: float = 0) -> L
 
     if not (lift := over(LOGGED)):
         raise CannotTell(TOO_FEW)
-    return replace(lift, shuffling=shuffling(clicks, lists), over_production=over(PRODUCTION))
+    lift = replace(lift, shuffling=shuffling(clicks, lists), over_production=over(PRODUCTION))
+    lacks_base = not lift.over_production and lift.shuffling.share < NEARLY_ALL
+    doubt = OBSERVATIONAL if not lift.randomized else ONLY_SHUFFLED if lacks_base else None
+    return replace(lift, ignored_lists=log.ignored, doubt=doubt)
 
 
 def _with_curves(clicks: pl.DataFrame, lists: pl.DataFrame, layouts: Layouts) -> pl.DataFrame:
@@ -66,7 +77,7 @@ def _with_curves(clicks: pl.DataFrame, lists: pl.DataFrame, layouts: Layouts) ->
     by_name, clicks = layouts.by_name, clicks.with_columns(layout=layouts.name)
     depths = {name: layout.slots for name, layout in by_name.items() if not layout.doubt}
     covered = clicks["deepest"] <= clicks["layout"].replace_strict(depths, default=0, return_dtype=pl.Int64)
-    if covered.sum() >= COVERED * clicks.height:
+    if covered.sum() >= NEARLY_ALL * clicks.height:
         return clicks.filter(covered)
     name, surface, _ = clicks.filter(~covered).group_by("layout", "surface").len().sort("len", "layout").row(-1)
     why = (by_name[name].doubt or TOO_DEEP) if name in by_name else NO_CURVE

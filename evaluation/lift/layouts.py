@@ -14,8 +14,14 @@ from unskew.estimators.position.cascade import cascade_factors
 from unskew.estimators.position.comparisons import slopes
 from unskew.estimators.position.curve import Curve
 from unskew.estimators.position.evidence.click_model import CLICKS_ABOVE
-from unskew.estimators.position.sources import DETAIL, SHUFFLES
+from unskew.estimators.position.sources import SHUFFLES
 from unskew.estimators.position.surface import Surface
+
+FEW_GO_ON = 0.15  # after a click
+STOPPING = (
+    "Nearly all users stop at their first click, so the items below it are never judged. Only an A/B test can tell, "
+    "unless that is because lists with no click were thinned out."
+)
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,10 @@ class Layout:
     def of(cls, surface: Surface, curve: Curve) -> Layout:
         notes, record = surface.notes, surface.notes["records"][Position.name]
         randomized = curve.source == SHUFFLES
-        cascade = cascade_factors(surface.sums(DETAIL)[0]) if randomized and notes["propensity"] else None
+        cascade = cascade_factors(surface) if randomized and notes["propensity"] else None
         wins = surface.wins(SHUFFLES).sum(axis=0) if randomized else np.zeros(curve.covariance.shape)
         chances = np.exp(curve.estimate.clip(-20, 20)) * surface.reach(curve.source)
+        doubt = None if notes["propensity"] or record["advice"] == FLAT else record["advice"]
         return cls(
             surface.name,
             curve,
@@ -46,7 +53,7 @@ class Layout:
             notes["slots"],
             notes["sources"][SHUFFLES]["lists"] if randomized else 0,
             notes["propensity"],
-            None if notes["propensity"] or record["advice"] == FLAT else record["advice"],
+            STOPPING if cascade is not None and cascade[1, 0] < FEW_GO_ON * cascade[0, 0] else doubt,
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from unskew.columns.arrays import Floats
+from unskew.estimators.position.surface import FEW_UNCLICKED
 from unskew.evaluation.intervals import CLUSTERS, POWER, difference, rounded_up
 from unskew.evaluation.lift.results import Plan, Shuffling
 
@@ -28,8 +29,11 @@ def first_experiment(clicks: pl.DataFrame, lists: pl.DataFrame) -> str:
     return f"At this click rate, about {needed:,} shuffled lists would tell a lift to within three points."
 
 
-def shuffling(clicks: pl.DataFrame, lists: pl.DataFrame) -> Shuffling | None:
-    """Compares the clicks of shuffled lists with those of the others, in the same mix of surfaces."""
+def shuffling(clicks: pl.DataFrame, lists: pl.DataFrame) -> Shuffling:
+    """Compares the clicks of shuffled lists with those of the others, in the same mix of surfaces.
+
+    That takes the lists with no click too.
+    """
     trust, shuffled = pl.col("trust"), pl.col("shuffled")
     mix = lists.group_by("surface").agg(ratio=trust.filter(shuffled).sum() / trust.filter(~shuffled).sum())
     mix = mix.filter(pl.col("ratio").is_between(0, math.inf, closed="none"))
@@ -40,7 +44,8 @@ def shuffling(clicks: pl.DataFrame, lists: pl.DataFrame) -> Shuffling | None:
         return np.bincount(rows["cluster"].to_numpy(), weights.to_numpy(), CLUSTERS).astype(float)
 
     found = difference(*(by_cluster(rows, is_shuffled) for is_shuffled in (True, False) for rows in (clicks, lists)))
-    if not (found and found.margin and found.theirs):
-        return None
     share = lists.select(trust.filter(shuffled).sum() / trust.sum()).item()
+    lacks_unclicked = clicks.filter(above=0)["trust"].sum() > (1 - FEW_UNCLICKED) * float(lists["trust"].sum())
+    if lacks_unclicked or not (found and found.margin and found.theirs):
+        return Shuffling(share)
     return Shuffling(share, -found.gap / found.theirs, found.margin / found.theirs)

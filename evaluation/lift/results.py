@@ -39,11 +39,11 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Shuffling(msgspec.Struct, frozen=True):
-    """A shuffled list loses `cost` of the clicks that it would have had, give or take `margin`."""
+    """A shuffled list loses `cost` of the clicks that it would have had, give or take `margin`, if that is known."""
 
     share: float  # of the lists
-    cost: float
-    margin: float
+    cost: float | None = None
+    margin: float | None = None
 
 
 class Lift(Change, frozen=True):
@@ -53,12 +53,14 @@ class Lift(Change, frozen=True):
     randomized: bool  # whether the position curve rests on shuffled lists
     satisfaction: Change | None = None
     value: Change | None = None
-    shuffling: Shuffling | None = None
+    shuffling: Shuffling = Shuffling(0)
     over_production: Lift | None = None
+    ignored_lists: int = 0  # of users who pass for bots, or from while plays were lost
+    doubt: str | None = None  # why it cannot say whether to switch from production
 
     @property
     def over_what_runs(self) -> Lift:
-        """Production's order is unknown only where nearly all lists are shuffled, and then chance is what runs now."""
+        """Where there is no `doubt` and production's order is unknown, nearly all lists are shuffled."""
         return self.over_production or self
 
     @property

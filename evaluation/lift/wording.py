@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import astuple
+
 from unskew.evaluation.lift.planning import SMALLEST_LIFT
 from unskew.evaluation.lift.results import Change, Lift, Shuffling
 
-OBSERVATIONAL = (
-    "The position curve rests on an assumption and not on shuffled lists, so the interval covers sampling error only."
+NOT_BY_CHANCE = (
+    " A gain suggests that the shuffled lists were not picked by chance. If their users look differently, the curve "
+    "and the lift are wrong."
 )
 
 
@@ -15,10 +18,9 @@ def in_words(lift: Lift) -> Iterator[str]:
     yield f"The effective sample size is {lift.effective_sample_size:,} clicks."
     if lift.over_production and lift.over_production.lift != lift.lift:
         yield f"Over your ranker's own order, with no shuffling: {changes(lift.over_production)}."
-    if lift.shuffling:
-        yield cost(lift.shuffling)
-    if not lift.randomized:
-        yield OBSERVATIONAL
+    yield from circumstances(lift)
+    if lift.doubt:
+        yield lift.doubt
     elif (fair := lift.over_what_runs).low <= 0 <= fair.high:
         yield "The two are equal to within 1%." if is_nil(fair) else to_settle(fair, lift.shuffling)
 
@@ -39,17 +41,24 @@ def changes(lift: Lift) -> str:
     return ", ".join(f"{percent(one.lift)} {outcome} ({interval(one)})" for outcome, one in lift.changes.items())
 
 
-def cost(shuffling: Shuffling) -> str:
-    verb = "loses" if shuffling.cost > 0 else "gains"
-    return (
-        f"A shuffled list {verb} {abs(shuffling.cost):.0%} of its clicks (± {shuffling.margin:.0%}). With "
-        f"{shuffling.share:.1%} of lists shuffled, that is {abs(shuffling.cost) * shuffling.share:.2%} of all clicks."
-    )
+def circumstances(lift: Lift) -> Iterator[str]:
+    """What shuffling costs, and the lists that were left out."""
+    share, cost, margin = astuple(lift.shuffling)
+    if cost is not None:
+        yield (
+            f"A shuffled list {'loses' if cost > 0 else 'gains'} {abs(cost):.0%} of its clicks (± {margin:.0%}). With "
+            f"{share:.1%} of lists shuffled, that is {abs(cost) * share:.2%} of all clicks."
+        ) + NOT_BY_CHANCE * (cost < -2 * margin)
+    if lift.ignored_lists > lift.lists / 20:
+        yield (
+            f"{lift.ignored_lists:,} lists were left out: their user is so busy as to pass for a bot, as a shared id "
+            "does, or plays were not arriving."
+        )
 
 
-def to_settle(change: Change, shuffling: Shuffling | None) -> str:
+def to_settle(change: Change, shuffling: Shuffling) -> str:
     plan = change.plan
-    lost = shuffling.cost * plan.shuffled_lists / plan.lists if shuffling else 0
+    lost = (shuffling.cost or 0) * plan.shuffled_lists / plan.lists
     return (
         f"About {plan.lists:,} lists in all, {plan.shuffled_lists:,} of them shuffled, would settle a lift of "
         f"{plan.size:.1%} four times in five"

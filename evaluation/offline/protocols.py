@@ -23,8 +23,8 @@ PROTOCOLS = {
         "Lists in the ranker's order",
         "unshuffled lists",
         "score",
-        "Each method reorders a list, and a click counts for one over its propensity. Whatever position bias the "
-        "curve misses favours the production ranker.",
+        "Each method reorders a list, and a click counts for one over its propensity, which is the chance that its "
+        "slot was examined. Whatever position bias the curve misses favours the production ranker.",
     ),
     "plays": EvaluationProtocol(
         "What is played next",

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unskew.dataframes import CannotTell, Fit, Lift, fit
+    from unskew.dataframes import CannotTell, Fit, Lift, UnskewError, fit
 
-__all__ = ["CannotTell", "Fit", "Lift", "fit"]
+__all__ = ["CannotTell", "Fit", "Lift", "UnskewError", "fit"]
 
 
 def __getattr__(name: str) -> Any:

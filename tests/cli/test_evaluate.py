@@ -125,7 +125,9 @@ def test_candidates_get_the_lift_that_compare_gives_and_the_best_is_recommended(
     assert reversed_["high"] < -0.1 and "No list has a score" in other["refusal"]
     assert [found["decision"][key] for key in ("answer", "option", "outcome")] == ["yes", "new", "conversion value"]
     page = (shop / "evaluation.html").read_text()
-    assert f"Yes: +{found['decision']['lift']:.1%} conversion value with new" in page and "A/B test" in page
+    assert (
+        f"Yes: +{found['decision']['lift']:.1%} conversion value with the ranker “new”" in page and "A/B test" in page
+    )
     assert "100% of the scores of &lt;img" in page and "<img" not in page
 
 

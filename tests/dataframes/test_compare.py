@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from services.searches import SERVICES
+from services.searches import SERVICES, search
 
 import unskew
 
@@ -130,3 +130,47 @@ def test_without_shuffles_ranker_scores_give_a_figure_that_says_what_it_rests_on
     lift = compared(logged.frame)
     assert not lift.randomized and "rests on an assumption" in str(lift)
     assert lift.lift == pytest.approx(logged.lift, abs=0.03)
+
+
+@pytest.mark.parametrize("service", ["plain", "sparse"])
+def test_dropping_the_lists_with_no_click_changes_no_lift(service):
+    logged = SERVICES[service](100, 30_000, 0.3)
+    frame = logged.frame.filter(pl.col("click").any().over("impression_id"))
+    lift = (fit := unskew.fit(frame)).compare(frame, "new_score")
+    assert lift.low < logged.lift < lift.high < lift.low + 0.12 and lift.shuffling.cost is None
+    assert fit.biases[0].details["after_a_click"] == 1 and "Every list has a click" in fit.biases[0].advice
+
+
+def test_it_refuses_where_nobody_looks_below_a_click():
+    with pytest.raises(unskew.CannotTell, match="stop at their first click"):
+        compared(search(0, 20_000, 0.3, leave=1, base=-2.5).frame)
+
+
+def test_a_user_that_only_some_rows_name_is_the_whole_lists(plain):
+    logged, fit = plain
+    frame = logged.frame.with_columns(pl.when("click").then("user_id").alias("user_id"))
+    assert fit.compare(frame, "new_score").lift == pytest.approx(fit.compare(logged.frame, "new_score").lift, abs=0.003)
+
+
+def test_a_few_watch_times_give_no_lift_and_a_value_counts_on_any_row_of_its_slot(plain):
+    frame = plain[0].frame.head(200_000)
+    frame = frame.with_columns(played_ms=pl.when(pl.col("impression_id") < 500).then(1000), duration_ms=2000)
+    fit = unskew.fit(frame)
+    lift, purchases = fit.compare(frame, "new_score"), frame.filter(pl.col("value") > 0)
+    assert lift.satisfaction is None
+    for rows in [frame.with_columns(value=0.0), purchases], [purchases, frame.with_columns(value=0.0)]:
+        assert fit.compare(pl.concat(rows), "new_score").value.lift == pytest.approx(lift.value.lift)
+
+
+def test_it_says_what_casts_doubt_on_a_lift(plain):
+    logged, fit = plain
+    guest = pl.when(pl.col("impression_id") % 2 == 0).then(-1).otherwise("user_id")
+    assert "30,000 lists were left out" in str(fit.compare(logged.frame.with_columns(user_id=guest), "new_score"))
+    keen = logged.frame.filter(pl.col("shuffled") | (pl.col("click").sum().over("impression_id") < 2))
+    assert "not picked by chance" in str(fit.compare(keen, "new_score"))
+    only_shuffled = logged.frame.with_columns(
+        pl.when("shuffled").then("new_score").alias("new_score"), ranker_score=None
+    )
+    assert "Only shuffled lists" in fit.compare(only_shuffled, "new_score").doubt
+    with pytest.raises(unskew.UnskewError, match="name of a column"):
+        fit.compare(logged.frame, logged.frame["new_score"])

@@ -1,6 +1,8 @@
 """The examples of the manual, as they are written."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +28,7 @@ def run(code, **names):
 
 @pytest.fixture(scope="module")
 def search():
-    logs, unseen, features = featured(0, lists=6000, shuffled_share=0.3)
+    logs, unseen, features = featured(0, lists=12_000, shuffled_share=0.15)
     return {"rows": unskew.fit(logs).transform(logs.to_pandas()), "unseen": unseen.to_pandas(), "features": features}
 
 
@@ -71,8 +73,11 @@ def tutorial(folder, monkeypatch):
     return run("".join(examples("docs/tutorial.md")))
 
 
-def test_the_tutorial_on_ranklens(public_data, monkeypatch):
-    names = tutorial(public_data / "ranklens", monkeypatch)
+def test_the_tutorial_on_ranklens(public_data, tmp_path, monkeypatch):
+    events = public_data / "ranklens/metarank-events.jsonl.gz"
+    subprocess.run([sys.executable, ROOT / "examples/ranklens.py", events], cwd=tmp_path, check=True)
+    names = tutorial(tmp_path, monkeypatch)
+    assert names["logs"]["click"].sum() == pl.read_csv(public_data / "ranklens/impressions.csv.gz")["click"].sum()
     curve = names["fit"].biases[0].estimate
     assert curve[-2] == pytest.approx(0.73, abs=0.05) and curve[-1] > curve[-2]
     assert 0 < names["lift"].low < names["lift"].high < 0.06

@@ -182,6 +182,12 @@ def test_watch_time_loses_its_duration_bias_by_itself_and_beside_clicks():
     assert abs(clicked.select(pl.corr("play_label", "duration_ms", method="spearman")).item()) < 0.1
 
 
+def test_a_surface_that_the_fit_never_saw_is_named(bare):
+    fit = unskew.fit(bare.head(5000).with_columns(surface=pl.lit("web")))
+    with pytest.warns(UserWarning, match="'app'"):
+        fit.transform(bare.head(10).with_columns(surface=pl.lit("app")))
+
+
 def test_settings_apply(bare):
     rows = unskew.fit(bare, settings={"corrections": {"position": {"min_propensity": 0.5}}}).transform(bare)
     assert rows["propensity"].min() == 0.5

@@ -19,7 +19,7 @@ SHUFFLE = "Put a few percent of lists in random order, log `shuffled`, and evalu
 def rows(findings: Findings) -> list[tuple[str, Lift | Refusal]]:
     """Each option by its title, with its lift over production."""
     titled = [*findings.candidates.items(), *((OWN[name], lift) for name, lift in findings.own.items())]
-    return [(title, lift.over_what_runs if isinstance(lift, Lift) else lift) for title, lift in titled]
+    return [(title, _over_what_runs(lift)) for title, lift in titled]
 
 
 def tone(findings: Findings) -> str:
@@ -30,7 +30,7 @@ def headline(findings: Findings) -> str:
     decision = findings.decision
     if decision.option is None or decision.lift is None:
         return "These logs cannot tell"
-    title = decision.option if findings.candidates else OWN[decision.option]
+    title = f"the ranker “{decision.option}”" if findings.candidates else OWN[decision.option]
     figures = f"{wording.percent(decision.lift)} {decision.outcome}"
     if decision.answer == "trade-off" and (lift := _chosen(findings)):
         losses = ((outcome, one.lift) for outcome, one in lift.over_what_runs.changes.items() if one.high < 0)
@@ -45,11 +45,10 @@ def reasons(findings: Findings) -> Iterator[str]:
         yield f"Against {base}, on {judged.lists:,} lists: {wording.changes(judged)}. The ranges are 95% intervals."
         if lift is findings.own.get(RERANKING) and isinstance(alone := findings.own[SCORES], Lift):
             yield f"In place of your ranker, {OWN[SCORES]} would get {wording.changes(alone.over_what_runs)}."
-        if lift.shuffling:
-            yield wording.cost(lift.shuffling)
+        yield from wording.circumstances(lift)
     else:
         lifts = contenders(findings.options).values()
-        refusals = (lift.refusal if isinstance(lift, Refusal) else wording.OBSERVATIONAL for lift in lifts)
+        refusals = (lift.refusal if isinstance(lift, Refusal) else lift.doubt or "" for lift in lifts)
         yield from dict.fromkeys(refusals) or ["The logs have no lists, so they do not show what runs now."]
 
 
@@ -58,7 +57,8 @@ def next_step(findings: Findings) -> str:
         lifts = contenders(findings.options).values()
         if not lifts:
             return "Log impressions, with a few percent of them shuffled."
-        return SHUFFLE if any(isinstance(one, Lift) for one in lifts) else "Mend that in the logs, and evaluate again."
+        is_observational = any(isinstance(one, Lift) and not one.randomized for one in lifts)
+        return SHUFFLE if is_observational else "Keep what you run now, until that is mended or an A/B test has told."
     match findings.decision.answer:
         case "yes":
             return "Give it a share of the traffic in an A/B test, and switch if the gain holds."
@@ -87,6 +87,12 @@ def warnings(findings: Findings) -> Iterator[str]:
     if surfaces := findings.unjudged_surfaces:
         more = f" and {len(surfaces) - 5:,} more" * (len(surfaces) > 5)
         yield f"The lifts leave out the surfaces with no position curve: {', '.join(surfaces[:5])}{more}."
+
+
+def _over_what_runs(lift: Lift | Refusal) -> Lift | Refusal:
+    if isinstance(lift, Refusal):
+        return lift
+    return Refusal(lift.doubt) if lift.doubt and not lift.over_production else lift.over_what_runs
 
 
 def _chosen(findings: Findings) -> Lift | None:

@@ -47,16 +47,17 @@ def _decision(findings: Findings) -> Iterator[RenderableType]:
 def _options(findings: Findings) -> Iterator[RenderableType]:
     if not any(isinstance(lift, Lift) for _, lift in advice.rows(findings)):
         return
-    rows, terms = table_of("Option", "In", "Lift", "95% interval", "Effective clicks"), []
+    rows, terms = table_of("Option", "Outcome", "Lift", "95% interval", "Effective clicks"), []
+    refusals = []
     for title, lift in advice.rows(findings):
         if isinstance(lift, Refusal):
-            rows.add_row(plain(title), plain(lift.refusal))
+            refusals.append(plain(f"{title}: {lift.refusal}"))
             continue
         terms += [*lift.changes, *([] if lift.randomized else ["observational"])]
         for outcome, change in lift.changes.items():
             figures = percent(change.lift), interval(change), f"{change.effective_sample_size:,}"
             rows.add_row(plain(title + " (observational)" * (not lift.randomized)), outcome, *figures)
-    yield from (Text("Lift over what runs now", "bold"), rows, Text())
+    yield Group(Text("Lift over what runs now", "bold"), rows, *refusals, Text())
     yield from _terms(glossary.LIFT, glossary.INTERVAL, glossary.SAMPLE, *terms)
 
 

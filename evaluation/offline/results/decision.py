@@ -38,7 +38,7 @@ def deciding(lift: Lift) -> tuple[str, Change]:
 
 def decision_of(options: Options) -> Decision:
     lifts = contenders(options)
-    judged = {name: lift for name, lift in lifts.items() if isinstance(lift, Lift) and lift.randomized}
+    judged = {name: lift for name, lift in lifts.items() if isinstance(lift, Lift) and not lift.doubt}
     stretch = ndtri(1 - 0.025 / max(len(judged), 1)) / ndtri(0.975)
     decisions = [_decision(name, lift, stretch) for name, lift in judged.items()]
     best_first = ["yes", "trade-off", "not yet", "no"]

@@ -169,7 +169,7 @@ def changed(lift, margin=0.02, **others):
         ([changed(0.1, value=changed(-0.05))], "no"),
         ([changed(-0.05, satisfaction=changed(0.05))], "trade-off"),
         ([changed(0.05, over_production=changed(0.01))], "not yet"),
-        ([changed(0.1, randomized=False)], "cannot tell"),
+        ([changed(0.1, doubt="It is observational.")], "cannot tell"),
     ],
 )
 def test_the_decision_follows_the_most_telling_outcome_and_allows_for_several_tries(candidates, answer):
