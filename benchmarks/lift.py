@@ -34,7 +34,7 @@ def row(name: str, seeds: int, lists: int, columns: dict) -> list[str]:
         if found.value:
             value_errors.append(found.value.lift - logged.value_lift)
             value_margins.append(found.value.high - found.value.lift)
-        if found.shuffling:
+        if found.shuffling.cost is not None:
             cost_errors.append(found.shuffling.cost - logged.shuffle_cost)
     covered = (np.abs(errors) <= margins).sum()
     value = f"{points(value_errors)}, {(np.abs(value_errors) <= value_margins).sum()} covered" if value_errors else "–"

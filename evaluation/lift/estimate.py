@@ -23,7 +23,7 @@ from unskew.evaluation.intervals import CLUSTERS, FEWEST, difference
 from unskew.evaluation.lift.clicks import LOGGED, PRODUCTION, ClickLog, order_named
 from unskew.evaluation.lift.layouts import Layout, Layouts
 from unskew.evaluation.lift.planning import first_experiment, plan, shuffling
-from unskew.evaluation.lift.results import CannotTell, Change, Lift
+from unskew.evaluation.lift.results import CannotTell, Change, Lift, Shuffling
 
 FEWEST_CLICKS = 30  # as an effective sample size
 NEARLY_ALL = 0.9
@@ -66,7 +66,9 @@ def lift_of(name: str, log: ClickLog, layouts: Layouts, warm_up: float = 0) -> L
 
     if not (lift := over(LOGGED)):
         raise CannotTell(TOO_FEW)
-    lift = replace(lift, shuffling=shuffling(clicks, lists), over_production=over(PRODUCTION))
+    costs = shuffling(clicks, lists)
+    costs = costs if lift.randomized else Shuffling(costs.share)  # the shuffles may have been refuted
+    lift = replace(lift, shuffling=costs, over_production=over(PRODUCTION))
     lacks_base = not lift.over_production and lift.shuffling.share < NEARLY_ALL
     doubt = OBSERVATIONAL if not lift.randomized else ONLY_SHUFFLED if lacks_base else None
     return replace(lift, ignored_lists=log.ignored, doubt=doubt)
