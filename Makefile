@@ -36,7 +36,7 @@ lint: $(VENV)/has-dev ## Check style, types and the direction of imports
 	$(BIN)/lint-imports
 
 chaos: $(VENV)/has-dev ## Kill workers a hundred times, roll three brokers, upgrade from the release, and audit every label
-	CHAOS_KILLS=100 $(BIN)/pytest --timeout=0 -m '' tests/chaos $(ARGS)
+	CHAOS_KILLS=100 $(BIN)/pytest --timeout=0 -m '' tests/chaos tests/streams/test_checkpoint.py $(ARGS)
 
 bench: $(VENV)/has-bench ## Time Unskew against the alternatives; ARGS=--help lists the choices
 	@PYTHONPATH=docker $(BIN)/python benchmarks/throughput.py $(ARGS)

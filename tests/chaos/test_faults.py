@@ -3,6 +3,7 @@
 import resource
 import time
 
+import pytest
 from cluster import Service
 from kafka.admin import ConfigResource
 
@@ -18,6 +19,7 @@ def test_a_worker_rides_out_a_broker_crash(own_broker, tmp_path, under_load):
         service.labelling()
 
 
+@pytest.mark.slow
 def test_a_refused_write_commits_nothing_and_is_tried_again(broker, tmp_path, under_load):
     with Service(broker.address, tmp_path, join_window_s=300) as service, under_load(service):
 

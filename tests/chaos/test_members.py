@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import polars as pl
+import pytest
 from cluster import Service
 
 from unskew.offline.replay import trainer_after
@@ -55,6 +56,7 @@ def test_joining_leaving_and_freezing_changes_neither_labels_nor_estimates(broke
     assert several > max(0.7, quality(alone.item_records(alone.items.live()).to_dicts()) - 0.03)
 
 
+@pytest.mark.slow
 def test_many_partitions_move_to_a_slow_worker_in_one_rebalance(broker, tmp_path, under_load):
     with Service(broker.address, tmp_path, partitions=16, join_window_s=300) as service, under_load(service):
         first = service.ready()

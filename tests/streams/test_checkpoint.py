@@ -41,6 +41,7 @@ def test_a_checkpoint_in_chunks_is_stored_whole_or_not_at_all(broker, tmp_path, 
     assert {key: db.get(key) for key in expected} == (expected if finished else dict.fromkeys(expected))
 
 
+@pytest.mark.slow
 def test_many_users_are_restored_from_such_a_checkpoint_on_the_same_disk_and_on_an_empty_one(broker, tmp_path):
     users = [f"{number:0250}" for number in range(60_000)]  # 20 MB of rows
     with Service(broker.address, tmp_path) as service:
