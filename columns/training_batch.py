@@ -135,6 +135,11 @@ class Lists(Events):
         return slots
 
     @cached_property
+    def last_slot(self) -> Ints:
+        """By list."""
+        return self.slot[self.starts[1:] - 1]
+
+    @cached_property
     def pinned(self) -> Flags:
         """The slots that a rule filled, and not the ranker."""
         pinned = np.zeros(self.starts[-1], bool)

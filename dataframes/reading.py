@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from unskew.agents.route.mapping.values import counts_of
-from unskew.agents.route.slot_rows import ALL
+from unskew.agents.route.slot_rows import ALL, are_groups
 from unskew.columns.arrays import Keys
 from unskew.columns.fields import ORIGINS
 from unskew.columns.keys import SEPARATOR, keys_of
 from unskew.dataframes.naming import NEEDED, Naming, no_column
 from unskew.schemas.errors import UnskewError
-from unskew.schemas.events import MAX_ROW, MAX_SLOT, SUMMARY_FIELDS, Slot
+from unskew.schemas.events import MAX_MILLISECONDS, MAX_NUMBER, MAX_ROW, MAX_SLOT, MAX_STARS, SUMMARY_FIELDS
 
 Frame = nw.DataFrame[Any]
 Reader = Callable[[pl.Series], pl.Series]
@@ -143,10 +143,9 @@ def _design(text: str) -> str | None:
     if not text.startswith("["):
         flag = 1 if text == "all" else 0 if text in ("", "null") else counts_of(pl.Series([text])).item()
         return [None, ALL][(0, 1).index(flag)]
-    slots = [slot for group in msgspec.json.decode(text, type=list[list[Slot]]) for slot in group]
-    if len(set(slots)) < len(slots):
+    if not are_groups(text):
         raise ValueError(text)
-    return text if slots else None
+    return text if any(msgspec.json.decode(text)) else None
 
 
 def _times(values: pl.Series) -> pl.Series:
@@ -176,14 +175,14 @@ def _summaries(values: pl.Series) -> pl.Series:
 READERS: dict[str, Reader] = {
     **dict.fromkeys(("surface", "ranker", "context", "user_country", "action"), _names),
     **dict.fromkeys(("pinned", "row_shuffled", "assigned", "own_playlist"), _flags),
-    **dict.fromkeys(("played_ms", "duration_ms"), _numbers(0, 1e12)),
+    **dict.fromkeys(("played_ms", "duration_ms"), _numbers(0, MAX_MILLISECONDS)),
     "slot": _numbers(1, MAX_SLOT, pl.Int16, ". If the first slot is 0, add 1"),
     "row": _numbers(1, MAX_ROW, pl.Int16),
     "seen": lambda values: _flags(values) | values.is_null(),
     "click": lambda values: _flags(values, most=np.inf),
-    "ranker_score": _numbers(-1e30, 1e30, pl.Float32),
-    "rating": _numbers(-1e6, 1e6),
-    "value": _numbers(-1e30, 1e30),
+    "ranker_score": _numbers(-MAX_NUMBER, MAX_NUMBER, pl.Float32),
+    "rating": _numbers(-MAX_STARS, MAX_STARS),
+    "value": _numbers(-MAX_NUMBER, MAX_NUMBER),
     "shuffled": _designs,
     "timestamp": _times,
     "summary": _summaries,

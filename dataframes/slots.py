@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
+from unskew.agents.correct.join.clicks import MEASURES
 from unskew.agents.correct.join.outages.surfaces import unclicked_stretches
 from unskew.agents.route.slot_rows import ALL, groups_within
 from unskew.columns.arrays import Ints, Keys
@@ -19,7 +20,6 @@ from unskew.schemas.errors import UnskewError
 from unskew.schemas.events import DEFAULTS, MAX_LIST_LENGTH
 
 IDENTITY = ("impression_id", "user_id", "surface", "row")  # one page's carousels may share its id
-MEASURES = ("played_ms", "duration_ms", "value")
 OF_A_LIST = ("impression_id", "user_id", "surface", "row", "row_shuffled", "ranker", "context", "user_country")
 
 
@@ -32,7 +32,7 @@ class SlotLists(Lists):
         self.item, self.clicks = slots["item_id"].to_numpy(), np.flatnonzero(slots["click"].to_numpy())
         self.click_counts = np.bincount(self.list_of[self.clicks], minlength=len(self))
         self.first_slot = self.slot[self.starts[:-1]]
-        logged = {"slots": self.slot[self.starts[1:] - 1] - self.first_slot >= self.lengths}
+        logged = {"slots": self.last_slot - self.first_slot >= self.lengths}
         if "pinned" in slots.columns:
             self.pinned = slots["pinned"].to_numpy()
             logged["pinned"] = self._any(self.pinned)
@@ -56,7 +56,7 @@ class SlotLists(Lists):
 
     def longest_plays(self) -> Plays:
         clicked = Events(self.slots.drop("summary", strict=False)[self.clicks])
-        measures = {name: clicked.column(name).cast(pl.Float64) for name in ("played_ms", "duration_ms")}
+        measures = {name: clicked.column(name).cast(pl.Float64) for name in MEASURES}
         return Plays(pl.DataFrame(measures).with_columns(own_playlist=False))
 
     def _any(self, flags: np.ndarray) -> np.ndarray:
@@ -94,7 +94,8 @@ class SlotRows:
         self.repeats, self.originals = order[repeats], self._rows[repeats - np.arange(len(repeats)) - 1]
         self._starts = np.searchsorted(slots[is_first], np.arange(len(times) + 1) << 15)
         self._check()
-        measures = (self._largest(fields[name]) for name in MEASURES if name in fields.columns and len(repeats))
+        merged = (*MEASURES, "value") if len(repeats) else ()
+        measures = (self._largest(fields[name]) for name in merged if name in fields.columns)
         self._slots = fields.drop(*OF_A_LIST, "timestamp", strict=False).with_columns(measures).rechunk()
         self._lists = self._by_list(list_keys, times)
 

@@ -34,7 +34,7 @@ class Ledger:
             self._events += frame.height
 
     def add_clicks(self, corrected: Lists) -> None:
-        self._clicks += [clicks_of(corrected)] if self._settings.conversions else []
+        self._clicks.append(clicks_of(corrected))
 
     def credited(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The conversions' labels, and the `value` of each `slot_key`."""

@@ -54,9 +54,11 @@ def write_parquet(
         for kind in held.frames.keys() & NAMES:
             apply_corrections(batch := TrainingBatch.of({kind: held.frames[kind]}), parameters)
             table = _table(kind, batch, held, parameters, pipeline.trainer)
+            if (lists := batch.lists) is not None and settings.conversions:
+                ledger.add_clicks(lists)
+                no_keys = pl.repeat(None, table.height, dtype=pl.UInt64, eager=True)
+                table = table.with_columns(slot_key=no_keys.scatter(lists.clicks, click_keys(lists)))
             table.write_parquet(chunks / f"{kind}-{number:09}.parquet", compression="lz4")
-            if batch.lists is not None:
-                ledger.add_clicks(batch.lists)
         pipeline.train([Block(kind, frame) for kind, frame in held.frames.items()])
     conversions, values = ledger.credited()
     if conversions.height:
@@ -66,7 +68,7 @@ def write_parquet(
             rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
             if kind == "impressions" and settings.conversions:
                 rows = _with_conversions(rows, values, ledger.closed_through)
-            rows.drop("slot_key", strict=False).sink_parquet(folder / f"{name}.parquet")
+            rows.sink_parquet(folder / f"{name}.parquet")
 
 
 def _with_conversions(slots: pl.LazyFrame, values: pl.DataFrame, closed_through: float) -> pl.LazyFrame:
@@ -77,7 +79,7 @@ def _with_conversions(slots: pl.LazyFrame, values: pl.DataFrame, closed_through:
         conversion_label=value / pl.col("propensity"),
         conversion_window_closed=pl.col("timestamp") <= closed_through,
     )
-    return slots.drop("value")
+    return slots.drop("slot_key", "value")
 
 
 def _scores(trainer: Trainer, kind: str, frame: pl.DataFrame) -> Scores:
@@ -118,6 +120,5 @@ def _by_slot(labels: pl.DataFrame, lists: Lists, plays: Plays) -> pl.DataFrame:
         played_ms=played_ms,
         play_label=play_label,
         ranker_score=np.ascontiguousarray(lists.ranker_scores),
-        slot_key=pl.repeat(None, len(lists.slot), dtype=pl.UInt64, eager=True).scatter(lists.clicks, click_keys(lists)),
         **{name: lists.column(name).cast(dtype).gather(lists.list_of) for name, dtype in LOGGED.items()},
     )

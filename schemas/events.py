@@ -15,15 +15,16 @@ MAX_LIST_LENGTH = 1000
 MAX_SLOT = 10_000
 MAX_ROW = 1000
 MAX_DEPTH = 32
+MAX_MILLISECONDS, MAX_NUMBER, MAX_STARS = 1e12, 1e30, 1e6
 
 Name = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 OptionalId = Name | int | None
 Names = Annotated[list[Name | int], Meta(max_length=MAX_LIST_LENGTH)]
 Timestamp = float | Annotated[str, Meta(max_length=64)]
-Milliseconds = Annotated[float, Meta(ge=0, le=1e12)]
-Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
-Stars = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Milliseconds = Annotated[float, Meta(ge=0, le=MAX_MILLISECONDS)]
+Number = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+Stars = Annotated[float, Meta(ge=-MAX_STARS, le=MAX_STARS)]
 Slot = Annotated[int, Meta(ge=1, le=MAX_SLOT)]
 Slots = Annotated[list[Slot], Meta(max_length=MAX_LIST_LENGTH)]
 

@@ -6,11 +6,13 @@ become one list again as it closes.
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 import orjson
 import polars as pl
 
 from unskew.columns.keys import pair_keys
+from unskew.schemas.events import Slot
 
 SLOT_ROW = "part"  # the name of its column
 ALL = '"all"'  # as `shuffled`: the whole list, however long it turns out to be
@@ -39,6 +41,15 @@ def in_full(lists: pl.DataFrame, clip: bool = False) -> pl.DataFrame:
 
 def _within(design: str, first: int, length: int, gapped: str) -> str | None:
     return groups_within(design, orjson.loads(gapped) if gapped else range(first, first + length))
+
+
+def are_groups(design: str) -> bool:
+    """Whether it is JSON for groups of slots, with each slot in at most one."""
+    try:
+        slots = [slot for group in msgspec.json.decode(design, type=list[list[Slot]]) for slot in group]
+    except msgspec.DecodeError:
+        return False
+    return len(set(slots)) == len(slots)
 
 
 def groups_within(design: str, slots: Sequence[int]) -> str | None:

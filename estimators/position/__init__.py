@@ -56,7 +56,6 @@ class Position(Estimator):
             return
         names, surface_of = lists.surfaces
         usable = (lists.trust > 0) & ~lists.frame["plays_missing"].to_numpy()
-        deepest = lists.slot[lists.starts[1:] - 1]
         shuffles = Shuffles(lists)
         sizes = np.bincount(surface_of[usable], minlength=len(names))
         known = np.array([name in self._surfaces for name in names])
@@ -64,7 +63,7 @@ class Position(Estimator):
             if sizes[number] and (surface := self._open(names[number], int(lists.time.max()))):
                 which = np.flatnonzero(usable & (surface_of == number))
                 surface.notes["lists"] += int(np.count_nonzero(surface_of == number))
-                surface.notes["slots"] = max(surface.notes["slots"], int(deepest[which].max()))
+                surface.notes["slots"] = max(surface.notes["slots"], int(lists.last_slot[which].max()))
                 unclicked, counted = surface.notes.get("unclicked", (0, 0))
                 surface.notes["unclicked"] = [
                     unclicked + int((lists.click_counts[which] == 0).sum()),
@@ -156,7 +155,7 @@ class Position(Estimator):
         in_rows = given(lists, "row") & np.array([name in attention for name in names])[surface_of]
         if not (corrected := has_curve[surface_of] | in_rows).any():
             return
-        slots = int(lists.slot[lists.starts[1:] - 1].max())
+        slots = int(lists.last_slot.max())
         curves = [np.atleast_2d(parameters["curves"][names[at]]) for at in np.flatnonzero(has_curve)]
         table = np.ones((1 + len(curves), CLICKS_ABOVE, slots), np.float32)  # the first is for surfaces with no curve
         for number, by_clicks_above in enumerate(curves, 1):

@@ -70,7 +70,7 @@ class ClickLog:
             cluster=cluster_of(lists.user).astype(np.int16),
             trust=trust.astype(np.float32),
             shuffled=lists.shuffles[1] >= 0,
-            deepest=lists.slot[lists.starts[1:] - 1].astype(np.int16),
+            deepest=lists.last_slot.astype(np.int16),
         )
         counted = by_list.with_columns(**known).filter(trust > 0).group_by("surface", "cluster", "shuffled")
         self._lists.append(counted.agg(pl.sum("trust", *known)))

@@ -40,9 +40,11 @@ class OptionTally:
     def add(self, lists: Lists) -> None:
         """Before they are learnt."""
         scores = {_given(name): candidate.scores(lists) for name, candidate in self._candidates.items()}
-        keys = {"slot_key": pl.Series(click_keys(lists))} if self._settings.conversions else {}
+        keys = {}
+        if self._settings.conversions:
+            self.ledger.add_clicks(lists)
+            keys["slot_key"] = pl.Series(click_keys(lists))
         self._log.add(lists, scores | self._own_scores(lists), self._ablations.debiased.longest_plays(lists), **keys)
-        self.ledger.add_clicks(lists)
         self._reranks |= lists.has("ranker_scores")
 
     def lifts(self) -> Options:

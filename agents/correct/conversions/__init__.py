@@ -6,7 +6,6 @@ A click has no propensity until its list is labelled. So a conversion waits as a
 from collections import Counter
 from collections.abc import Callable
 
-import numpy as np
 import polars as pl
 
 from unskew.agents.correct.conversions.archive import ClickArchive
@@ -52,8 +51,8 @@ class Conversions:
     def take(self, watermarks: Watermarks, most: int, wanted: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
         """A batch of those whose time is up, and whose click cannot be in a list that is still open."""
         watermarks = self._ending_last(watermarks)
-        if self._lists.due(watermarks) or not (due := self.waiting.due(watermarks)):
-            return pl.DataFrame()
+        if not (due := self.waiting.due(watermarks)) or self._lists.due(watermarks):
+            return NO_CONVERSIONS
         conversions = wanted(self.waiting.close(*due, most, watermarks))
         # One that has to wait for a list queues again as if it had come with that list, out of order.
         held_until = self._last_open_list(conversions)
@@ -98,7 +97,7 @@ class Conversions:
         if not (theirs := [some for run in runs if (some := run.filter(pl.col("user").is_in(users))).height]):
             return pl.repeat(None, conversions.height, dtype=pl.Int64, eager=True)
         lists = Lists(with_arrivals(stack(theirs)))
-        shown = lists.frame["user", "impression_id", "arrived"].with_columns(at=np.fmin(*Timing.of(lists.frame)[:2]))
+        shown = lists.frame["user", "impression_id", "arrived"].with_columns(at=Timing.of(lists.frame).happened)
         shown = keyed(shown[lists.list_of], lists.item)
         by_pair = shown.group_by("pair").agg(first_shown=pl.min("at"), until=pl.max("arrived"))
         found = conversions.join(by_pair, "pair", "left", maintain_order="left")

@@ -135,7 +135,7 @@ def _with_clicks(lists: Lists, plays: pl.DataFrame, settings: Settings) -> pl.Da
 
 def _click_times(plays: pl.DataFrame, slots: Ints, lists: Lists) -> pl.Series:
     """For each slot in turn, when it was shown and clicked, and when that arrived. None is later than it was sent."""
-    shown_at = np.fmin(*Timing.of(lists.frame)[:2]).astype(np.int64)[plays["list"].to_numpy()]
+    shown_at = Timing.of(lists.frame).happened.astype(np.int64)[plays["list"].to_numpy()]
     plays = plays.with_columns(slot=slots, shown_at=shown_at)
     times = pl.struct("shown_at", "arrived", clicked_at=pl.min_horizontal("timestamp", "sent"))
     return plays.group_by("slot").agg(click_times=times).sort("slot")["click_times"]

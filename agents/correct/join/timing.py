@@ -25,6 +25,11 @@ class Timing(NamedTuple):
         sent, order = (events[name].to_numpy() if name in events.columns else absent for name in ("sent", ORDER))
         return cls(events["timestamp"].to_numpy(), sent, order == BEHIND)
 
+    @property
+    def happened(self) -> Floats:
+        """Its timestamp, unless it was sent before that."""
+        return np.asarray(np.fmin(self.time, self.sent))
+
     def at(self, rows: Ints) -> Timing:
         return Timing(self.time[rows], self.sent[rows], self.behind[rows])
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
@@ -12,9 +11,8 @@ from unskew.agents.route.decoding import decode
 from unskew.agents.route.mapping.records import FAULT, JsonRecords, SourceRecords, TabularRecords, through
 from unskew.agents.route.mapping.values import counts_of, key, key_of, object_of, values_of
 from unskew.agents.route.rejects import Reject
-from unskew.agents.route.slot_rows import ALL, as_slot_rows, in_full
+from unskew.agents.route.slot_rows import ALL, are_groups, as_slot_rows, in_full
 from unskew.columns.arrays import Flags, Ints
-from unskew.schemas.events import Slot
 from unskew.schemas.mapping.rules import Rule, rules_of
 from unskew.schemas.settings import Settings
 
@@ -118,10 +116,4 @@ def _events(
 
 
 def _waits(design: str, rule: Rule) -> bool:
-    if design == ALL or not rule.is_slot:
-        return design == ALL
-    try:
-        slots = [slot for group in msgspec.json.decode(design, type=list[list[Slot]]) for slot in group]
-    except msgspec.DecodeError:
-        return False
-    return len(set(slots)) == len(slots)
+    return design == ALL or (rule.is_slot and are_groups(design))
